@@ -1,0 +1,1 @@
+"""Everything outside the process: files, the database, child processes, the service manager."""

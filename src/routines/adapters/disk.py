@@ -1,0 +1,69 @@
+"""Writing, locking and following files that other processes use at the same time."""
+
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_TIMESTAMP_GRAIN_NS = 20_000_000
+
+
+def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Readers see the old content or the new. A symlink, and the file's mode, are kept."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(content)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def stamp(status: os.stat_result) -> str:
+    """Differs whenever the file's content does."""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """False while another write could still get the same timestamps, and so the same stamp."""
+    return abs(time.time_ns() - status.st_ctime_ns) > _TIMESTAMP_GRAIN_NS
+
+
+class Tail:
+    """Reads what has been added to a file that may not exist yet, or may be rotated."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.offset, self._partial_line = path, 0, b""
+
+    def read(self) -> bytes:
+        try:
+            with self.path.open("rb") as file:
+                shrunk = os.fstat(file.fileno()).st_size < self.offset
+                file.seek(0 if shrunk else self.offset)
+                added = file.read()
+                self.offset = file.tell()
+                return added
+        except FileNotFoundError:
+            return b""
+
+    def read_lines(self) -> list[bytes]:
+        """Whole lines only; the rest waits for its newline."""
+        *lines, self._partial_line = (self._partial_line + self.read()).split(b"\n")
+        return lines

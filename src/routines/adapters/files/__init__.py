@@ -1,0 +1,1 @@
+"""The files that users edit: routines, settings and the device manifest."""

@@ -1,0 +1,75 @@
+"""The files in `routines/`. A routine is named by its file, so a broken one keeps its identity."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from routines.adapters import disk
+from routines.adapters.home import Home
+from routines.model.definition import Definition
+from routines.model.errors import FileError
+
+SUFFIXES = (".yml", ".yaml")
+MAX_FILE_BYTES = 256 * 1024
+
+
+class Found(msgspec.Struct, frozen=True):
+    file: str
+    stamp: str
+    twin: str | None = None  # Another file with the same name and a different suffix.
+
+
+def scan(home: Home) -> dict[str, Found]:
+    """Each routine's file by name, with nothing read."""
+    found: dict[str, Found] = {}
+    for entry in _entries(home):
+        file = os.fsencode(entry.name).decode(errors="replace")
+        if file.startswith(".") or not file.lower().endswith(SUFFIXES):
+            continue
+        try:
+            stamp = disk.stamp(entry.stat())
+        except OSError:
+            stamp = "unreadable"
+        name = file.rpartition(".")[0]
+        twin = found.get(name)
+        found[name] = Found(file, f"twin of {twin.file}", twin.file) if twin else Found(file, stamp)
+    return found
+
+
+def load(home: Home, name: str, found: Found) -> Definition:
+    path = home.routines / found.file
+    if found.twin:
+        raise FileError(str(path), 1, f"{found.twin} has the same name.", "Remove one of them.")
+    return parse(read(path), path, name)
+
+
+def is_settled(home: Home, found: Found) -> bool:
+    path = home.routines / found.file
+    return not path.exists() or disk.is_settled(path.stat())
+
+
+def read(path: Path) -> str:
+    from routines.adapters.files.yaml_reader import read_text
+
+    return read_text(path, MAX_FILE_BYTES)
+
+
+def parse(text: str, path: Path, name: str) -> Definition:
+    # Imported late, because most commands find no file changed.
+    from routines.adapters.files.yaml_reader import Document
+    from routines.model.validation import build_definition
+
+    return Document(text, str(path)).build(lambda tree: build_definition(tree, name))
+
+
+def link_targets(home: Home) -> list[Path]:
+    """Where symlinked files really are: an edit there is not an event in `routines/`."""
+    return [Path(os.path.realpath(entry)) for entry in _entries(home) if entry.is_symlink()]
+
+
+def _entries(home: Home) -> list[os.DirEntry[str]]:
+    try:
+        return sorted(os.scandir(home.routines), key=lambda entry: entry.name)
+    except FileNotFoundError:
+        return []

@@ -1,0 +1,118 @@
+"""One run's process, as its keeper sees it."""
+
+import os
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+
+from routines.adapters import run_files
+from routines.adapters.keeper.capped_log import CappedLog
+from routines.adapters.keeper.messages import Ended, Launch, Stop
+from routines.adapters.process_tree import Termination
+
+# Python, or whoever started the daemon, may ignore these, and a child would inherit that.
+_RESET_SIGNALS = (
+    *(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP),
+    *(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
+)
+
+
+class Child:
+    def __init__(self, launch: Launch, inherited_env: Mapping[str, str]) -> None:
+        """Starts the process, or raises OSError."""
+        self.launch = launch
+        self.pipes: dict[int, CappedLog] = {}  # Those still open.
+        self.exit_code: int | None = None
+        self.stopped_for: Stop | None = None
+        self.termination: Termination | None = None
+        self._input_bytes = 0
+        try:
+            self.pid = self._spawn(inherited_env)
+        except OSError:
+            for pipe in self.pipes:
+                os.close(pipe)
+            raise
+        self._logs = list(self.pipes.values())
+        self.started = self.exited = time.monotonic()
+        self.deadline = self.started + launch.timeout
+
+    def _spawn(self, inherited_env: Mapping[str, str]) -> int:
+        launch = self.launch
+        with ExitStack() as write_ends:
+            stdout = stderr = self._open_pipe(run_files.STDOUT, write_ends)
+            if launch.separate_stderr:
+                stderr = self._open_pipe(run_files.STDERR, write_ends)
+            stdin = self._store_input()
+            os.chdir(launch.cwd)  # posix_spawn cannot; the keeper has one thread.
+            write_ends.callback(os.chdir, "/")
+            return os.posix_spawn(
+                launch.argv[0],
+                launch.argv,
+                {**inherited_env, **launch.env} if launch.inherit_env else launch.env,
+                file_actions=[
+                    (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
+                    (os.POSIX_SPAWN_DUP2, stdout, 1),
+                    (os.POSIX_SPAWN_DUP2, stderr, 2),
+                ],
+                setsid=True,
+                setsigdef=_RESET_SIGNALS,
+            )
+
+    def _open_pipe(self, file: str, write_ends: ExitStack) -> int:
+        read_end, write_end = os.pipe()
+        write_ends.callback(os.close, write_end)
+        self.pipes[read_end] = CappedLog(f"{self.launch.folder}/{file}", self.launch.max_log_bytes)
+        return write_end
+
+    def _store_input(self) -> str:
+        """A file, so that whatever waits for an answer gets end-of-file at once."""
+        if self.launch.stdin is None:
+            return os.devnull
+        os.makedirs(self.launch.folder, exist_ok=True)
+        path = f"{self.launch.folder}/{run_files.PROMPT}"
+        with open(path, "wb") as file:
+            self._input_bytes = file.write(self.launch.stdin.encode())
+        return path
+
+    def note_exit(self, wait_status: int) -> None:
+        self.exit_code = os.waitstatus_to_exitcode(wait_status)
+        self.exited = time.monotonic()
+        if self.launch.end_leftovers and not self.stopped_for:
+            # The sandbox's init is in this group, and takes its whole namespace with it.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def stop(self, cause: Stop) -> None:
+        if self.exit_code is None and not self.stopped_for:
+            self.stopped_for = cause
+            self.termination = Termination(self.launch.run_id, self.pid, own_child=True)
+
+    def close(self) -> Ended:
+        for pipe in self.pipes:
+            _hand_over(pipe)
+        for log in self._logs:
+            log.close()
+        ended = time.monotonic() if self.stopped_for else self.exited
+        return Ended(
+            self.launch.run_id,
+            at=time.time(),
+            seconds=ended - self.started,
+            exit_code=self.exit_code,
+            stopped_for=self.stopped_for,
+            stored_bytes=self._input_bytes + sum(log.stored for log in self._logs),
+            log_error=next((log.error for log in self._logs if log.error), None),
+        )
+
+
+def _hand_over(pipe: int) -> None:
+    """A background process still holds this pipe, and would die writing to it with no reader."""
+    with suppress(OSError):
+        os.posix_spawn(
+            "/bin/sh",
+            ["sh", "-c", "exec cat >/dev/null 2>&1"],
+            {"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+            file_actions=[(os.POSIX_SPAWN_DUP2, pipe, 0)],
+            setsid=True,
+        )
+    os.close(pipe)

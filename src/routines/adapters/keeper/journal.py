@@ -1,0 +1,81 @@
+"""A keeper's journal, from both ends, and the files that make a keeper known."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from routines.adapters import mailbox
+from routines.adapters.disk import Tail
+from routines.adapters.keeper.messages import Closed, Ended, Entry, Started
+
+_decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+def mailbox_path(folder: Path, keeper: str) -> Path:
+    return folder / f"{keeper}.fifo"
+
+
+def journal_path(folder: Path, keeper: str) -> Path:
+    return folder / f"{keeper}.jsonl"
+
+
+def dead_keepers(folder: Path) -> set[str]:
+    return {path.stem for path in folder.glob("*.fifo") if not mailbox.has_reader(path)}
+
+
+def discard(folder: Path, keeper: str) -> None:
+    journal_path(folder, keeper).unlink(missing_ok=True)
+    mailbox_path(folder, keeper).unlink(missing_ok=True)
+
+
+class JournalWriter:
+    """On a full disk, entries wait in memory until there is room."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self.unwritten = bytearray()
+
+    def add(self, entry: Entry) -> None:
+        self.unwritten += msgspec.json.encode(entry) + b"\n"
+
+    def flush(self) -> bool:
+        """Whether anything was written."""
+        with suppress(OSError):
+            if self.unwritten:
+                del self.unwritten[: os.write(self._descriptor, self.unwritten)]
+                return True
+        return False
+
+    @property
+    def awaits_room(self) -> bool:
+        return bool(self.unwritten) and os.fstat(self._descriptor).st_nlink > 0
+
+
+class JournalReader:
+    """Holds what it has read until `forget`, so that a failed commit loses nothing."""
+
+    def __init__(self, folder: Path, keeper: str) -> None:
+        self._mailbox = mailbox_path(folder, keeper)
+        self._tail = Tail(journal_path(folder, keeper))
+        self.alive, self.closed = True, False
+        self.started: dict[str, Started] = {}
+        self.ended: dict[str, Ended] = {}
+
+    def catch_up(self) -> None:
+        # In this order, a keeper that was seen dead has nothing left to write.
+        self.alive = mailbox.has_reader(self._mailbox)
+        for line in self._tail.read_lines():
+            with suppress(msgspec.DecodeError):  # A power cut can leave a torn line.
+                match _decode_entry(line):
+                    case Started() as started:
+                        self.started[started.run_id] = started
+                    case Ended() as ended:
+                        self.ended[ended.run_id] = ended
+                    case Closed():
+                        self.closed = True
+
+    def forget(self) -> None:
+        self.started.clear()
+        self.ended.clear()

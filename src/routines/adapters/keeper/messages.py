@@ -1,0 +1,48 @@
+"""What an engine asks of a keeper, and what a keeper writes in its journal.
+
+A newer engine reads an older keeper's journal, so a new field in an entry needs a default.
+"""
+
+from typing import Literal
+
+import msgspec
+
+Stop = Literal["timeout", "cancel", "shutdown"]
+
+
+class Launch(msgspec.Struct, omit_defaults=True):
+    run_id: str
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    folder: str
+    timeout: int
+    max_log_bytes: int
+    inherit_env: bool = False  # Lay `env` over the keeper's own.
+    stdin: str | None = None
+    separate_stderr: bool = False
+    end_leftovers: bool = False
+
+
+class Started(msgspec.Struct, tag="started"):
+    run_id: str
+    pid: int
+    at: float
+
+
+class Ended(msgspec.Struct, tag="ended", omit_defaults=True):
+    run_id: str
+    at: float
+    seconds: float = 0
+    exit_code: int | None = None  # Negative for a signal.
+    stopped_for: Stop | None = None
+    spawn_error: str | None = None
+    stored_bytes: int = 0
+    log_error: str | None = None
+
+
+class Closed(msgspec.Struct, tag="closed"):
+    """The keeper's engine has gone: a run that has not started by now never will."""
+
+
+Entry = Started | Ended | Closed

@@ -1,0 +1,47 @@
+"""This machine's name and time zone."""
+
+import os
+import re
+import time
+
+from routines.adapters.disk import replace_file
+from routines.adapters.home import Home
+from routines.model.errors import RoutinesError
+from routines.model.instants import find_zone
+
+
+def device_name(home: Home) -> str:
+    """Fixed at first use: a laptop's hostname can change with its network."""
+    if chosen := os.environ.get("ROUTINES_DEVICE"):
+        return _normalise(chosen)
+    record = home.state / "device"
+    if not record.exists():
+        replace_file(record, _normalise(os.uname().nodename).encode())
+    return _normalise(record.read_text())
+
+
+def _normalise(hostname: str) -> str:
+    return re.sub(r"[^a-z0-9_-]", "-", hostname.strip().lower().partition(".")[0]) or "localhost"
+
+
+def zone_is_overridden() -> bool:
+    """Whether this process has a zone of its own, which a daemon may not share."""
+    return bool(os.environ.get("TZ"))
+
+
+def zone_name() -> str:
+    """The zone as it is set now, which on a laptop may differ from a minute ago."""
+    import warnings
+
+    import tzlocal
+
+    fix = "Set TZ to an IANA name, such as Europe/Paris."
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tzlocal.reload_localzone()
+        name = tzlocal.get_localzone_name()
+    except (LookupError, ValueError) as error:
+        raise RoutinesError(f"This machine's time zone is unclear: {error}", fix) from None
+    if not name and (time.timezone or time.daylight):
+        raise RoutinesError("This machine's time zone has no name.", fix)
+    return find_zone(name or "UTC").key

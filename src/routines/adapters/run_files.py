@@ -1,0 +1,48 @@
+"""The files of one run. A run that prints nothing has none."""
+
+import os
+from pathlib import Path
+
+from routines.adapters.home import Home
+from routines.model.run import Run
+
+STDOUT = "stdout.log"
+STDERR = "stderr.log"
+PROMPT = "prompt.txt"
+REPORT = "report.md"
+
+
+def folder(home: Home, routine_name: str, run_id: str) -> str:
+    # Text, since building a Path costs more than the rest of a launch's plan.
+    return os.path.join(home.runs, routine_name, run_id)
+
+
+def path(home: Home, run: Run, file: str) -> Path:
+    return Path(folder(home, run.routine_name, run.id), file)
+
+
+def report_path(home: Home, run: Run) -> Path:
+    """A command's report is what it printed."""
+    return path(home, run, REPORT if run.agent else STDOUT)
+
+
+def read_text(file: Path) -> str:
+    try:
+        return file.read_bytes().decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def last_line(file: Path) -> str:
+    """For a one-line account of a failure."""
+    try:
+        with file.open("rb") as opened:
+            opened.seek(max(0, file.stat().st_size - 4096))
+            text = opened.read().decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+    return text.strip().rpartition("\n")[2][:300]
+
+
+def size(home: Home, run: Run) -> int:
+    return sum(file.stat().st_size for file in path(home, run, "").glob("*"))

@@ -1,0 +1,1 @@
+"""The database. All SQL is here, and callers get typed records."""

@@ -1,0 +1,74 @@
+"""Queries on finished runs in bulk: their totals, and what pruning removes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from routines.adapters.store.database import Database
+from routines.model.stats import Tally
+
+_STORED = """
+    SELECT runs.id, routine_id, routine_name, runs.stored_bytes
+    FROM runs JOIN routines ON routines.id = runs.routine_id
+"""
+# `list` shows the last run, and a prompt can quote the last success.
+_DISPENSABLE = """
+    status NOT IN ('queued', 'running')
+    AND runs.id NOT IN (last_run_id, COALESCE(last_success_id, ''))
+"""
+
+
+class StoredRun(msgspec.Struct):
+    id: str
+    routine_id: str
+    routine_name: str
+    stored_bytes: int
+
+
+def tallies(db: Database, tenant: str, routine_id: str | None) -> dict[str, list[Tally]]:
+    """By routine id, in order of duration."""
+    column, wanted = ("routine_id", routine_id) if routine_id else ("tenant", tenant)
+    sql = f"""SELECT routine_id, status, bucket_ms, runs, total_ms FROM run_totals
+              WHERE {column} = ? ORDER BY routine_id, bucket_ms"""
+    found = defaultdict(list)
+    for owner, *tally in db.rows(sql, wanted):
+        found[owner].append(Tally(*tally))
+    return found
+
+
+def surplus_runs(db: Database, keep: int, limit: int) -> list[StoredRun]:
+    """The oldest runs of routines that have more than `keep`."""
+    found: list[StoredRun] = []
+    crowded = "SELECT id, stored_runs - ? FROM routines WHERE stored_runs > ?"
+    oldest = f"{_STORED} WHERE routine_id = ? AND {_DISPENSABLE} ORDER BY seq LIMIT ?"
+    for routine_id, surplus in db.rows(crowded, keep, keep):
+        rows = db.rows(oldest, routine_id, min(surplus, limit - len(found)))
+        found += [StoredRun(*row) for row in rows]
+    return found
+
+
+def stored_bytes(db: Database) -> int:
+    return int(db.value("SELECT COALESCE(SUM(stored_bytes), 0) FROM routines"))
+
+
+def oldest_output(db: Database, limit: int) -> list[StoredRun]:
+    sql = f"{_STORED} WHERE runs.stored_bytes > 0 AND {_DISPENSABLE} ORDER BY seq LIMIT ?"
+    return [StoredRun(*row) for row in db.rows(sql, limit)]
+
+
+def forget_output(db: Database, runs: Sequence[StoredRun]) -> None:
+    for run in runs:
+        sql = """UPDATE runs SET stored_bytes = 0, output_pruned = 1
+                 WHERE id = ? AND stored_bytes > 0"""
+        if db.execute(sql, run.id):
+            sql = "UPDATE routines SET stored_bytes = stored_bytes - ? WHERE id = ?"
+            db.execute(sql, run.stored_bytes, run.routine_id)
+
+
+def delete(db: Database, runs: Sequence[StoredRun]) -> None:
+    forget_output(db, runs)
+    for run in runs:
+        if db.execute("DELETE FROM runs WHERE id = ?", run.id):
+            sql = "UPDATE routines SET stored_runs = stored_runs - 1 WHERE id = ?"
+            db.execute(sql, run.routine_id)

@@ -1,0 +1,107 @@
+"""Queries on routines."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from routines.adapters.store.database import Database, placeholders
+from routines.model.definition import Definition
+from routines.model.errors import Problem
+from routines.model.routine import Routine
+
+_FIELDS = Routine.__struct_fields__
+_SELECT = f"SELECT {', '.join(_FIELDS)} FROM routines"
+_OF_DEVICE = "WHERE tenant = ? AND device = ?"
+_SAVE = f"""
+    INSERT INTO routines ({", ".join(_FIELDS)}) VALUES ({placeholders(len(_FIELDS))})
+    ON CONFLICT (id) DO UPDATE SET
+        zone = excluded.zone, definition = excluded.definition,
+        schedule_words = excluded.schedule_words, problem = excluded.problem,
+        file = excluded.file, file_stamp = excluded.file_stamp, enabled = excluded.enabled,
+        next_slot = excluded.next_slot, scheduled_at = excluded.scheduled_at,
+        spent = excluded.spent
+"""
+_decode_definition = msgspec.json.Decoder(Definition).decode
+
+
+def _from_row(row: Sequence[Any]) -> Routine:
+    routine = Routine(*row)
+    stored: Any = routine
+    routine.definition = _decode_definition(stored.definition)
+    routine.problem = stored.problem and msgspec.json.decode(stored.problem, type=Problem)
+    routine.enabled, routine.spent = bool(routine.enabled), bool(routine.spent)
+    return routine
+
+
+def _to_row(routine: Routine) -> list[object]:
+    return [
+        msgspec.json.encode(value).decode() if isinstance(value, msgspec.Struct) else value
+        for value in msgspec.structs.astuple(routine)
+    ]
+
+
+def _select(db: Database, clause: str, *values: object) -> list[Routine]:
+    return [_from_row(row) for row in db.rows(f"{_SELECT} {clause}", *values)]
+
+
+def by_id(db: Database, routine_id: str) -> Routine:
+    return _select(db, "WHERE id = ?", routine_id)[0]
+
+
+def by_name(db: Database, tenant: str, device: str, name: str) -> Routine | None:
+    """A removed routine too, because its history stays."""
+    return next(iter(_select(db, f"{_OF_DEVICE} AND name = ?", tenant, device, name)), None)
+
+
+def present(db: Database, tenant: str, device: str) -> list[Routine]:
+    return _select(db, f"{_OF_DEVICE} AND file IS NOT NULL ORDER BY name", tenant, device)
+
+
+def synced_state(db: Database, tenant: str, device: str) -> dict[str, tuple[str, str, int]]:
+    """By name: the file and stamp that each routine was read from, and whether it is enabled."""
+    sql = f"SELECT name, file, file_stamp, enabled FROM routines {_OF_DEVICE} AND file IS NOT NULL"
+    return {row[0]: row[1:] for row in db.rows(sql, tenant, device)}
+
+
+def save(db: Database, routines: Iterable[Routine]) -> None:
+    db.execute_many(_SAVE, map(_to_row, routines))
+
+
+def due(db: Database, device: str, now: float, limit: int) -> list[Routine]:
+    clause = "WHERE device = ? AND next_slot <= ? ORDER BY next_slot LIMIT ?"
+    return _select(db, clause, device, now, limit)
+
+
+def soonest(db: Database, tenant: str, device: str, limit: int) -> list[Routine]:
+    clause = f"{_OF_DEVICE} AND next_slot IS NOT NULL ORDER BY next_slot LIMIT ?"
+    return _select(db, clause, tenant, device, limit)
+
+
+def earliest_slot(db: Database, device: str) -> int | None:
+    sql = "SELECT MIN(next_slot) FROM routines WHERE device = ? AND next_slot IS NOT NULL"
+    slot: int | None = db.value(sql, device)
+    return slot
+
+
+def advance(db: Database, routine: Routine, next_slot: int | None, now: float) -> bool:
+    """False if another scheduler has moved the slot since `routine` was read."""
+    return (
+        db.execute(
+            """UPDATE routines SET next_slot = ?, scheduled_at = ?, spent = ?
+           WHERE id = ? AND next_slot = ?""",
+            *(next_slot, now, int(routine.definition.one_shot and next_slot is None)),
+            *(routine.id, routine.next_slot),
+        )
+        == 1
+    )
+
+
+def scheduled_after(db: Database, device: str, instant: float) -> list[Routine]:
+    return _select(db, "WHERE device = ? AND scheduled_at > ?", device, instant)
+
+
+def following_another_zone(db: Database, device: str, zone: str) -> list[Routine]:
+    """Routines that name no zone, and were scheduled when the machine was in a different one."""
+    clause = "WHERE device = ? AND zone <> ? AND file IS NOT NULL"
+    return [found for found in _select(db, clause, device, zone) if not found.definition.timezone]

@@ -1,0 +1,167 @@
+"""Queries on runs. A change of state is conditional on the old state, and says if it won."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from routines.adapters.store.database import Database, placeholders
+from routines.model.run import Run, Status
+from routines.model.stats import duration_bucket
+
+_FIELDS = Run.__struct_fields__
+_SELECT = f"SELECT {', '.join(f'runs.{field}' for field in _FIELDS)} FROM runs"
+_INSERT = f"""
+    INSERT INTO runs ({", ".join(_FIELDS)}) VALUES ({placeholders(len(_FIELDS))})
+    ON CONFLICT (routine_id, slot) WHERE slot IS NOT NULL AND status <> 'missed' DO NOTHING
+"""
+_FIRST_OUTCOME_FIELD = _FIELDS.index("status")
+_FINISH = f"""
+    UPDATE runs SET {", ".join(f"{field} = ?" for field in _FIELDS[_FIRST_OUTCOME_FIELD:])}
+    WHERE id = ? AND status = ?
+"""
+
+
+def _select(db: Database, clause: str, *values: object) -> list[Run]:
+    return [Run(*row) for row in db.rows(f"{_SELECT} {clause}", *values)]
+
+
+def _first(db: Database, clause: str, *values: object) -> Run | None:
+    return next(iter(_select(db, f"{clause} LIMIT 1", *values)), None)
+
+
+def by_id(db: Database, run_id: str) -> Run | None:
+    return _first(db, "WHERE id = ?", run_id)
+
+
+def history(db: Database, routine_id: str, limit: int) -> list[Run]:
+    """The newest `limit` runs, oldest first."""
+    return _select(db, "WHERE routine_id = ? ORDER BY seq DESC LIMIT ?", routine_id, limit)[::-1]
+
+
+def last_of_each(db: Database, tenant: str, device: str) -> dict[str, Run]:
+    """By routine id: the run that most recently began or ended."""
+    clause = """JOIN routines ON routines.last_run_id = runs.id
+                WHERE routines.tenant = ? AND routines.device = ?"""
+    return {run.routine_id: run for run in _select(db, clause, tenant, device)}
+
+
+def last_attempted(db: Database, routine_id: str, *, finished: bool) -> Run | None:
+    """The newest run that was not simply passed over."""
+    passed_over = "'skipped', 'missed'" + (", 'queued', 'running'" if finished else "")
+    clause = f"WHERE routine_id = ? AND status NOT IN ({passed_over}) ORDER BY seq DESC"
+    return _first(db, clause, routine_id)
+
+
+def active(db: Database, routine_id: str) -> list[Run]:
+    """The running run, then the queued ones."""
+    clause = f"""WHERE routine_id = ? AND status = 'running'
+                 UNION ALL {_SELECT} WHERE routine_id = ? AND status = 'queued'"""
+    return sorted(_select(db, clause, routine_id, routine_id), key=lambda r: r.status == "queued")
+
+
+def active_ids(db: Database) -> set[str]:
+    sql = """SELECT id FROM runs WHERE status = 'running'
+             UNION ALL SELECT id FROM runs WHERE status = 'queued'"""
+    return {row[0] for row in db.rows(sql)}
+
+
+def queued(db: Database) -> list[Run]:
+    return _select(db, "WHERE status = 'queued' ORDER BY seq")
+
+
+def startable(db: Database, device: str, agents: bool, limit: int, only: str | None) -> list[Run]:
+    """Queued runs of one kind whose routine has none running, longest waiting first."""
+    clause = f"""
+        WHERE status = 'queued' AND agent IS {"NOT NULL" if agents else "NULL"}
+        AND id = COALESCE(?, id)
+        AND (SELECT device FROM routines WHERE routines.id = runs.routine_id) = ?
+        AND NOT EXISTS (
+            SELECT 1 FROM runs AS other
+            WHERE other.routine_id = runs.routine_id AND other.status = 'running'
+        )
+        ORDER BY seq LIMIT ?
+    """
+    return _select(db, clause, only, device, limit)
+
+
+def count(db: Database, status: Status) -> tuple[int, int]:
+    """How many agent runs, and how many command runs, are queued or are running."""
+    agents, total = db.rows(f"SELECT COUNT(agent), COUNT(*) FROM runs WHERE status = '{status}'")[0]
+    return agents, total - agents
+
+
+def keepers(db: Database) -> list[str]:
+    return [row[0] for row in db.rows("SELECT DISTINCT keeper FROM runs WHERE status = 'running'")]
+
+
+def running_under(db: Database, keeper: str) -> list[Run]:
+    return _select(db, "WHERE status = 'running' AND keeper = ?", keeper)
+
+
+def insert(db: Database, run: Run) -> bool:
+    """False if the run's slot already has one."""
+    if not db.execute(_INSERT, *msgspec.structs.astuple(run)):
+        return False
+    if run.active:
+        db.execute("UPDATE routines SET last_run_id = ? WHERE id = ?", run.id, run.routine_id)
+    else:
+        _count_finished(db, run)
+    return True
+
+
+def start(db: Database, run: Run) -> bool:
+    return (
+        db.execute(
+            """UPDATE runs SET status = 'running', agent = ?, keeper = ?, started_at = ?, deadline = ?
+           WHERE id = ? AND status = 'queued'""",
+            *(run.agent, run.keeper, run.started_at, run.deadline, run.id),
+        )
+        == 1
+    )
+
+
+def note_processes(db: Database, runs: Iterable[Run]) -> None:
+    db.execute_many(
+        """UPDATE runs SET pid = ?, started_at = ?, deadline = ?
+           WHERE id = ? AND status = 'running'""",
+        ((run.pid, run.started_at, run.deadline, run.id) for run in runs),
+    )
+
+
+def finish(db: Database, run: Run, was: Status) -> bool:
+    outcome = msgspec.structs.astuple(run)[_FIRST_OUTCOME_FIELD:]
+    if not db.execute(_FINISH, *outcome, run.id, was):
+        return False
+    _count_finished(db, run)
+    return True
+
+
+def _count_finished(db: Database, run: Run) -> None:
+    success_id, success_at = (
+        (run.id, run.finished_at) if run.status == "completed" else (None, None)
+    )
+    db.execute(
+        """UPDATE routines SET
+               last_run_id = ?,
+               last_success_id = COALESCE(?, last_success_id),
+               last_success_at = COALESCE(?, last_success_at),
+               stored_runs = stored_runs + 1,
+               stored_bytes = stored_bytes + ?
+           WHERE id = ?""",
+        *(run.id, success_id, success_at, run.stored_bytes, run.routine_id),
+    )
+    db.execute(
+        """INSERT INTO run_totals (
+               tenant, routine_id, bucket_ms, status,
+               runs, total_ms, input_tokens, output_tokens, cost_microusd
+           ) VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?)
+           ON CONFLICT (routine_id, bucket_ms, status) DO UPDATE SET
+               runs = run_totals.runs + 1,
+               total_ms = run_totals.total_ms + excluded.total_ms,
+               input_tokens = run_totals.input_tokens + excluded.input_tokens,
+               output_tokens = run_totals.output_tokens + excluded.output_tokens,
+               cost_microusd = run_totals.cost_microusd + excluded.cost_microusd""",
+        *(run.tenant, run.routine_id, duration_bucket(run.duration_ms), run.status),
+        *(run.duration_ms or 0, run.input_tokens or 0, run.output_tokens or 0),
+        run.cost_microusd or 0,
+    )

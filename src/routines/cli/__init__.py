@@ -1,0 +1,1 @@
+"""The command line: parse and render, with no rules."""

@@ -1,0 +1,75 @@
+"""The flags that `add` and `edit` share. Each sets one key of the file."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+from routines.model.errors import RoutinesError
+from routines.usecases.drafts import Changes
+
+# The key, its flags, a metavar (None for a switch), and help.
+_OPTIONS = (
+    ("description", "--description", "TEXT", "What it is for."),
+    ("schedule", "-s --schedule", "EXPR", "Cron, @daily and the like, or '@every 90m'."),
+    ("at", "--at", "TIME", "Run once: 14:30, '2027-02-24 09:00' or +10m."),
+    ("timezone", "--timezone", "ZONE", "An IANA name. By default the machine's."),
+    ("runOnce", "--run-once/--no-run-once", None, "Fire at the schedule's first slot only."),
+    ("endAt", "--end-at", "TIME", "Never fire at or after this ISO 8601 time."),
+    ("catchup", "--catchup/--no-catchup", None, "Run once after downtime. On by default."),
+    ("grace", "--grace", "DURATION", "The latest start after a slot."),
+    ("command", "--command", "TEXT", "A shell command."),
+    ("agent", "-a --agent", "NAME", "An agent: claude."),
+    ("prompt", "-p --prompt", "TEXT", "What to ask the agent."),
+    ("variables", "--var", "KEY=VALUE", "A {variable} for the prompt. Repeatable."),
+    ("mode", "-m --mode", "MODE", "plan (read-only), edit, auto (the default) or skip."),
+    ("effort", "-e --effort", "LEVEL", "low, medium, high, xhigh, max or auto."),
+    ("config.model", "--model", "NAME", "The agent's model."),
+    ("timeout", "-t --timeout", "DURATION", "By default 10m."),
+    ("cwd", "--cwd", "DIR", "Where it runs. By default where you add it."),
+    ("env", "--env", "KEY[=VALUE]", "A variable; with no value, this shell's. Repeatable."),
+    ("sandbox", "--sandbox/--no-sandbox", None, "On by default for agents, off for commands."),
+    ("allow.dirs", "--allow-dir", "DIR", "Another directory in the sandbox. Repeatable."),
+    ("allow.tools", "--allow-tool", "TOOL", "A tool to allow; the rest are denied. Repeatable."),
+)
+_MAPS = ("env", "variables")
+_LISTS = ("allow.dirs", "allow.tools")
+
+
+def definition_options(command: Callable[..., None]) -> Callable[..., None]:
+    for key, flags, metavar, text in reversed(_OPTIONS):
+        multiple = key in _MAPS + _LISTS
+        command = click.option(
+            *flags.split(),
+            key.replace(".", "_"),
+            metavar=metavar,
+            help=text,
+            multiple=multiple,
+            default=() if multiple else None,
+        )(command)
+    return command
+
+
+def changes_from(values: Mapping[str, Any]) -> Changes:
+    changes: Changes = {}
+    for key, flags, _, _ in _OPTIONS:
+        value, path = values[key.replace(".", "_")], tuple(key.split("."))
+        if key in _MAPS:
+            changes |= {(key, name): text for name, text in (_pair(key, item) for item in value)}
+        elif value == "":
+            flag = flags.split()[-1]
+            raise RoutinesError(f"{flag} is empty.", f"Give it a value, or use: edit --unset {key}")
+        elif value not in (None, ()):
+            changes[path] = list(value) if key in _LISTS else value
+    return changes
+
+
+def _pair(key: str, item: str) -> tuple[str, str]:
+    name, equals, value = item.partition("=")
+    if equals:
+        return name, value
+    if key == "env" and name in os.environ:
+        return name, os.environ[name]
+    fix = f"Write {name}=VALUE" + (f", or export {name} first." if key == "env" else ".")
+    raise RoutinesError(f"'{name}' has no value.", fix)

@@ -1,0 +1,168 @@
+"""add, edit, remove and prune."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from routines.cli import output
+from routines.cli.autostart import ensure_firing
+from routines.cli.common import complete_name, json_option, name_argument, open_session
+from routines.cli.definition_options import changes_from, definition_options
+from routines.model.errors import FileError, RoutinesError
+from routines.model.instants import iso, local
+from routines.model.units import plural
+from routines.usecases import doctor, editing, listing
+from routines.usecases.editing import Saved
+from routines.usecases.listing import RoutineDetail
+from routines.usecases.session import Session
+
+
+@click.command(
+    epilog=output.examples(
+        'routines add backup --schedule "0 3 * * *" --command ./backup.sh',
+        'routines add digest -s "0 9 * * mon-fri" -a claude -m plan --env ANTHROPIC_API_KEY \\',
+        '    -p "Summarise the commits of the last day"',
+        "routines add tea --at 16:00 --command 'notify-send Tea'",
+        "routines add ./weekly-cleanup.yml",
+    )
+)
+@click.argument("target", metavar="NAME|FILE", type=click.Path(readable=False))
+@definition_options
+@click.option("--disabled", is_flag=True, help="Save it, but do not enable it.")
+@click.option("--replace", is_flag=True, help="Overwrite a routine of the same name.")
+@json_option
+def add(target: str, disabled: bool, replace: bool, as_json: bool, **flags: Any) -> None:
+    """Add a routine, from flags or from a YAML file.
+
+    With no schedule it is manual. One that could not run now is saved disabled.
+    """
+    session, changes = open_session(), changes_from(flags)
+    if target.lower().endswith((".yml", ".yaml")) or ("/" in target and Path(target).exists()):
+        source = Path(target)
+        saved = editing.add_file(session, source, changes, enable=not disabled, replace=replace)
+    else:
+        saved = editing.add(session, target, changes, enable=not disabled, replace=replace)
+    _show_saved(session, saved, "added", as_json)
+
+
+@click.command(
+    epilog=output.examples(
+        "routines edit backup",
+        'routines edit backup --schedule "0 4 * * *" --timeout 1h',
+        "routines edit backup --unset endAt --unset env.DEBUG",
+    )
+)
+@name_argument
+@definition_options
+@click.option("--unset", multiple=True, metavar="KEY", help="Remove a key. Repeatable.")
+@click.option("--yaml", "use_editor", is_flag=True, help="Use the editor, as with no flags.")
+@json_option
+def edit(name: str, unset: tuple[str, ...], use_editor: bool, as_json: bool, **flags: Any) -> None:
+    """Change a routine, by flags or in $EDITOR.
+
+    The file is replaced only if the result is valid. A list flag replaces that whole list.
+    """
+    session = open_session()
+    changes = {**dict.fromkeys(tuple(key.split(".", 1)) for key in unset), **changes_from(flags)}
+    if changes and use_editor:
+        raise click.UsageError("Use --yaml or other flags, not both.")
+    saved = editing.edit(session, name, changes) if changes else _in_editor(session, name)
+    if saved:
+        _show_saved(session, saved, "edited", as_json)
+    elif as_json:
+        output.emit_json({"ok": True, "name": name, "status": "unchanged"})
+    else:
+        output.say("No changes.")
+
+
+@click.command(epilog=output.examples("routines remove backup"))
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
+@json_option
+def remove(names: tuple[str, ...], as_json: bool) -> None:
+    """Delete a routine's file. Its history stays."""
+    still_running = editing.remove(open_session(), list(names))
+    if as_json:
+        output.emit_json({"ok": True, "removed": names})
+    else:
+        output.say(f"Removed {', '.join(names)}.")
+    output.warn(*(f"A run goes on. To stop it: routines cancel {name}" for name in still_running))
+
+
+@click.command(epilog=output.examples("routines prune --dry-run", "routines prune"))
+@click.option("--dry-run", is_flag=True, help="Name the one-shots, and change nothing.")
+@json_option
+def prune(dry_run: bool, as_json: bool) -> None:
+    """Remove expired one-shots, and history past its limits."""
+    pruned = editing.prune_all(open_session(), dry_run=dry_run)
+    if as_json:
+        output.emit_json({"ok": True, "dryRun": dry_run}, pruned)
+        return
+    verb = "Would remove" if dry_run else "Removed"
+    output.say(
+        f"{verb} {', '.join(pruned.routines)}." if pruned.routines else "No expired one-shots."
+    )
+    if pruned.runs:
+        output.say(f"Pruned {plural(pruned.runs, 'old run')}.")
+
+
+def _in_editor(session: Session, name: str) -> Saved | None:
+    copy, original = editing.begin_edit(session, name)
+    while True:
+        try:
+            click.edit(filename=str(copy))
+            return editing.finish_edit(session, name, copy, original)
+        except FileError as error:
+            output.show_problem(error.problem, "Invalid")
+            if sys.stdin.isatty() and click.confirm("Edit it again?", default=True):
+                continue
+        except click.ClickException as error:
+            output.warn(error.message)
+        raise RoutinesError(f"'{name}' is unchanged.", f"Your version is kept in {copy}")
+
+
+def _show_saved(session: Session, saved: Saved, verb: str, as_json: bool) -> None:
+    detail = listing.describe(session, saved.name)
+    summary, cautions = detail.summary, doctor.cautions(session.routine(saved.name))
+    if as_json:
+        output.emit_json(
+            {
+                "ok": True,
+                "name": saved.name,
+                "status": verb if summary.enabled else f"{verb}_paused",
+                "activated": summary.enabled,
+                "ready": saved.obstacle is None,
+                "readiness": saved.obstacle,
+                "path": str(detail.path),
+                "scheduleHuman": summary.schedule_human,
+                "timezone": summary.timezone,
+                "nextRuns": [iso(slot) for slot in detail.next_slots],
+                "warnings": cautions,
+            }
+        )
+    else:
+        _describe(detail, verb)
+    if saved.obstacle:
+        output.show_problem(saved.obstacle, f"Not ready ({saved.obstacle.code})")
+    output.warn(*cautions)
+    if summary.enabled and detail.next_slots:
+        ensure_firing(session, offer_service=verb == "added" and not as_json)
+
+
+def _describe(detail: RoutineDetail, verb: str) -> None:
+    summary, definition = detail.summary, detail.definition
+    words = summary.schedule_human
+    output.say(f"{verb.capitalize()} {summary.name}: {detail.path}")
+    if definition.cwd:
+        output.say(f"  Runs in {definition.cwd}")
+    if not definition.scheduled:
+        output.say(f"  Manual. To run it: routines run {summary.name}")
+        return
+    output.say(f"  {words} ({summary.timezone})")
+    for slot in detail.next_slots:
+        output.say(f"    {local(slot, summary.timezone)}" + (f" = {iso(slot)}" * summary.one_shot))
+    if summary.expired or (summary.enabled and not detail.next_slots and not summary.overdue):
+        output.say("  It has no slot left, so it will not fire.")
+    elif summary.enable_command:
+        output.say(f"  Disabled. To turn it on: {summary.enable_command}")

@@ -1,0 +1,157 @@
+"""runs, logs, report and stats."""
+
+import click
+
+from routines.cli import output
+from routines.cli.common import (
+    json_option,
+    name_argument,
+    open_session,
+    optional_name_argument,
+    run_option,
+)
+from routines.model.units import format_duration
+from routines.usecases import history
+from routines.usecases.views import RunView
+
+TABLE_RUNS = 20
+SUMMARY_LINES = 40
+_ALL = 10**9
+
+
+@click.command(epilog=output.examples("routines runs backup", "routines runs backup --json"))
+@name_argument
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, _ALL),
+    metavar="N",
+    help=f"The newest N runs. By default {TABLE_RUNS}, or all with --json.",
+)
+@json_option
+def runs(name: str, limit: int | None, as_json: bool) -> None:
+    """Show every attempt of a routine, oldest first."""
+    views = history.list_runs(open_session(), name, limit or (_ALL if as_json else TABLE_RUNS))
+    if as_json:
+        output.emit_json({"name": name, "runs": views})
+    elif not views:
+        output.say(f"'{name}' has not run yet. To run it now: routines run {name}")
+    else:
+        rows = [
+            (v.run_id, v.started_human, _trigger(v), _ms(v.duration), outcome(v)) for v in views
+        ]
+        output.table(("RUN", "STARTED", "TRIGGER", "TOOK", "RESULT"), rows, status_column=4)
+
+
+@click.command(epilog=output.examples("routines logs backup", "routines logs backup -f"))
+@name_argument
+@run_option
+@click.option("--full", is_flag=True, help="All of the raw output, with no summary.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
+@json_option
+def logs(name: str, run_id: str | None, full: bool, follow: bool, as_json: bool) -> None:
+    """Show how the latest run went, and the end of its output."""
+    session = open_session()
+    run = history.pick_run(session, name, run_id)
+    if follow:
+        chunks = history.follow(session, run, raw=full)
+    else:
+        chunks = iter([history.output_reader(session, run, raw=full)()])
+    if as_json:
+        text = b"".join(chunks).decode(errors="replace")
+        view = history.current_view(session, run)
+        output.emit_json(view, history.files_of(session, run), {"output": text})
+    elif follow or full:
+        output.stream(chunks)
+        if follow or run.output_pruned:
+            show_run(history.current_view(session, run), err=True)
+    else:
+        show_run(history.current_view(session, run))
+        lines = b"".join(chunks).splitlines(keepends=True)
+        if len(lines) > SUMMARY_LINES:
+            output.say(f"\nThe last {SUMMARY_LINES} of {len(lines):,} lines; --full shows all.")
+        output.stream([b"\n", *lines[-SUMMARY_LINES:]] if lines else [])
+
+
+@click.command(epilog=output.examples("routines report digest"))
+@name_argument
+@run_option
+@json_option
+def report(name: str, run_id: str | None, as_json: bool) -> None:
+    """Print an agent's final answer, or a command's output."""
+    session = open_session()
+    run = history.pick_run(session, name, run_id, finished=True)
+    text, view = history.read_report(session, run), history.current_view(session, run)
+    if as_json:
+        output.emit_json(view, {"report": text})
+        return
+    if run.status != "completed":
+        output.warn(f"Run {run.id} did not complete: {outcome(view)}")
+    if text:
+        output.stream([text.encode(), b"" if text.endswith("\n") else b"\n"])
+    else:
+        output.note(f"Run {run.id} completed, and printed nothing.")
+
+
+@click.command(epilog=output.examples("routines stats", "routines stats backup --json"))
+@optional_name_argument
+@json_option
+def stats(name: str | None, as_json: bool) -> None:
+    """Count runs and their durations, pruned ones included."""
+    jobs = history.statistics(open_session(), name)
+    if as_json:
+        output.emit_json({"jobs": jobs})
+        return
+    counted = ("count", "completed", "failed", "missed", "blocked", "skipped", "cancelled")
+    rows = [
+        [
+            job.name,
+            *(str(getattr(job, field)) for field in counted),
+            *map(_ms, (job.avg_ms, job.p50, job.p95)),
+        ]
+        for job in jobs
+    ]
+    output.table(["NAME", "RUNS", *map(str.upper, counted[1:]), "AVG", "P50", "P95"], rows, 1)
+
+
+def outcome(view: RunView) -> str:
+    if view.reason:
+        return f"{view.status} ({view.reason}): {view.error_message}"
+    return f"{view.status}: {view.error_message}" if view.error_message else view.status
+
+
+def usage(view: RunView) -> str | None:
+    if not view.agent or view.duration is None:
+        return None
+    cost = "cost unknown" if view.cost_usd is None else f"${view.cost_usd:.4f}"
+    if view.tokens is None:
+        return cost
+    tokens = view.tokens
+    cached = (tokens.cache_read or 0) + (tokens.cache_write or 0)
+    return f"{tokens.input + cached:,} tokens in, {tokens.output or 0:,} out, {cost}"
+
+
+def show_run(view: RunView, *, err: bool = False) -> None:
+    output.fields(
+        [
+            ("run", f"{view.run_id} ({_trigger(view)})"),
+            ("status", view.status),
+            ("reason", view.reason),
+            ("detail", view.error_message),
+            ("fix", view.repair),
+            ("started", view.started_at and view.started_human),
+            ("took", None if view.duration is None else _ms(view.duration)),
+            ("model", view.model),
+            ("usage", usage(view)),
+            ("output", "pruned" if view.output_pruned else None),
+        ],
+        err=err,
+    )
+
+
+def _trigger(view: RunView) -> str:
+    return f"{view.trigger_kind}, {_ms(view.late_by_ms)} late" if view.late else view.trigger_kind
+
+
+def _ms(milliseconds: int | None) -> str:
+    return "-" if milliseconds is None else format_duration(milliseconds / 1000)

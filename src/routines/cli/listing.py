@@ -1,0 +1,100 @@
+"""list and view."""
+
+import click
+
+from routines.cli import output
+from routines.cli.common import json_option, name_argument, open_session
+from routines.model.instants import iso, local
+from routines.usecases import listing
+from routines.usecases.views import RoutineView
+
+_MOST_ENABLE_HINTS = 5
+
+
+@click.command("list", epilog=output.examples("routines list", "routines list --json"))
+@json_option
+def list_routines(as_json: bool) -> None:
+    """List routines, with the next fire and the last result."""
+    session = open_session()
+    views = listing.list_routines(session)
+    if as_json:
+        output.emit_json(views)
+        return
+    if not views:
+        output.say("No routines yet. Add one:")
+        output.say('  routines add hello --schedule "0 9 * * *" --command "echo hello"')
+        return
+    rows = [(v.name, v.agent or "command", _schedule(v), _next(v), _last(v)) for v in views]
+    output.table(("NAME", "RUNS", "SCHEDULE", "NEXT", "LAST"), rows, status_column=4)
+    _footnotes(views)
+    if any(v.next_run or v.overdue for v in views) and (why := listing.why_nothing_fires(session)):
+        output.warn(why)
+
+
+@click.command(epilog=output.examples("routines view backup"))
+@name_argument
+@json_option
+def view(name: str, as_json: bool) -> None:
+    """Show a routine's state and its file."""
+    detail = listing.describe(open_session(), name)
+    summary = detail.summary
+    if as_json:
+        more = {"path": str(detail.path), "nextRuns": [iso(slot) for slot in detail.next_slots]}
+        output.emit_json(detail.definition, summary, more)
+        return
+    later = detail.next_slots[1:] if summary.enabled and not summary.problem else []
+    output.fields(
+        [
+            ("name", summary.name),
+            ("about", summary.description),
+            ("schedule", f"{summary.schedule_human} ({summary.timezone})"),
+            ("next", _next(summary)),
+            ("then", ", ".join(local(slot, summary.timezone) for slot in later)),
+            ("last", _last(summary)),
+            ("last success", summary.last_success_at),
+            ("file", detail.path),
+        ]
+    )
+    _footnotes([summary])
+    if detail.path.is_file():
+        output.say()
+        output.stream([detail.path.read_bytes()])
+
+
+def _schedule(view: RoutineView) -> str:
+    if view.problem and not (view.schedule or view.at):
+        return "-"
+    if view.one_shot:
+        return "one-shot"
+    return output.shorten(view.schedule or "manual", 30)
+
+
+def _next(view: RoutineView) -> str:
+    if view.problem:
+        return "invalid file"
+    if view.expired:
+        return "expired"
+    if not (view.schedule or view.at):
+        return "-"
+    if not view.enabled:
+        return "disabled"
+    return "overdue" if view.overdue else view.next_run_human or "never"
+
+
+def _last(view: RoutineView) -> str:
+    if not view.last_reason:
+        return view.last_status or "-"
+    return f"{view.last_status} ({view.last_reason}): {view.failure_reason}"
+
+
+def _footnotes(views: list[RoutineView]) -> None:
+    broken = [(view.name, view.problem) for view in views if view.problem]
+    hints = [v.enable_command for v in views if v.enable_command and (v.schedule or v.at)]
+    if broken or hints:
+        output.say()
+    for name, problem in broken:
+        output.show_problem(problem, name, err=False)
+    for hint in hints[:_MOST_ENABLE_HINTS]:
+        output.say(f"Disabled. To turn it on: {hint}")
+    if hints[_MOST_ENABLE_HINTS:]:
+        output.say(f"And {len(hints) - _MOST_ENABLE_HINTS:,} more. For all: routines enable --all")

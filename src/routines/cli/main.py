@@ -1,0 +1,108 @@
+"""The `routines` command. A subcommand's module is imported only when it is used."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from routines import __version__
+from routines.cli import output
+from routines.model.errors import Problem, RoutinesError, did_you_mean
+from routines.usecases.session import STORAGE_ERRORS
+
+# Help heading, then command name, then "module:function".
+SECTIONS = {
+    "Define": {
+        "add": "editing:add",
+        "edit": "editing:edit",
+        "remove": "editing:remove",
+        "enable": "enablement:enable",
+        "disable": "enablement:disable",
+        "prune": "editing:prune",
+    },
+    "Look": {
+        "list": "listing:list_routines",
+        "view": "listing:view",
+        "next": "preview:next_fires",
+        "doctor": "doctor:doctor",
+    },
+    "Run": {
+        "run": "running:run",
+        "cancel": "running:cancel",
+        "catchup": "running:catchup",
+        "runs": "history:runs",
+        "logs": "history:logs",
+        "report": "history:report",
+        "stats": "history:stats",
+    },
+    "Scheduler": {
+        "status": "status:status",
+        "start": "scheduler:start",
+        "stop": "scheduler:stop",
+        "scheduler-logs": "status:logs",
+        "daemon": "daemon:daemon",
+    },
+    "Shell": {"completion": "completion:completion"},
+}
+ALIASES = {"resume": "enable", "pause": "disable"}
+COMMANDS = {name: target for section in SECTIONS.values() for name, target in section.items()}
+
+
+class Routines(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*COMMANDS, *ALIASES]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = ALIASES.get(cmd_name, cmd_name)
+        if name in COMMANDS:
+            return _load(name)
+        if not ctx.resilient_parsing and (hint := did_you_mean(name, self.list_commands(ctx))):
+            ctx.fail(f"No such command '{cmd_name}'. {hint}")
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{n:14}", _load(n).get_short_help_str(62)) for n in names])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RoutinesError as error:
+            problem = error.problem
+        except BrokenPipeError:
+            raise  # click exits quietly.
+        except STORAGE_ERRORS as error:
+            fix = "Check the free space and permissions of ROUTINES_HOME (by default ~/.routines)."
+            problem = Problem("storage_error", f"Cannot use a file or the database: {error}", fix)
+        if ctx.meta.get("json"):
+            output.emit_json({"ok": False, "error": problem})
+        output.show_problem(problem, "Error")
+        raise click.exceptions.Exit(1)
+
+
+def _load(name: str) -> click.Command:
+    module, function = COMMANDS[name].split(":")
+    command: click.Command = getattr(import_module(f"routines.cli.{module}"), function)
+    return command
+
+
+@click.group(
+    cls=Routines,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=output.examples(
+        'routines add backup --schedule "0 3 * * *" --command ./backup.sh',
+        "routines run backup",
+        "routines list",
+    ),
+)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.pass_context
+def cli(ctx: click.Context) -> None:
+    """Run AI agents and shell commands unattended, on a schedule.
+
+    With no command, it lists your routines.
+    """
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(_load("list"))

@@ -1,0 +1,133 @@
+"""Writing to a terminal. Whatever a user or a run wrote stays text: it never drives the screen."""
+
+import codecs
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import click
+import msgspec
+
+from routines.model.errors import Problem
+
+_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_COLOURS = {
+    **dict.fromkeys(("completed", "ready", "ok"), "green"),
+    **dict.fromkeys(
+        ("failed", "timeout", "blocked", "invalid", "wedged", "error", "failing"), "red"
+    ),
+    **dict.fromkeys(("missed", "skipped", "cancelled", "overdue", "stopped", "warn"), "yellow"),
+    **dict.fromkeys(("running", "queued"), "cyan"),
+}
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def inert(text: str) -> str:
+    if text.isprintable():
+        return text
+    return re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text).encode(errors="replace").decode()
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else " ".join(inert(text).split())
+
+
+def paint(text: str, **style: Any) -> str:
+    """click drops the colour when the stream is not a terminal."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if plain else click.style(text, **style)
+
+
+def paint_status(text: str) -> str:
+    colour = _COLOURS.get(text.partition(" ")[0].rstrip(":"))
+    return paint(text, fg=colour) if colour else text
+
+
+def say(text: str = "") -> None:
+    click.echo(inert(text))
+
+
+def note(text: str) -> None:
+    click.echo(paint(inert(text), dim=True), err=True)
+
+
+def warn(*messages: str, err: bool = True) -> None:
+    for message in messages:
+        click.echo(f"{paint('Warning:', fg='yellow')} {inert(message)}", err=err)
+
+
+def show_problem(problem: Problem, label: str, *, err: bool = True) -> None:
+    click.echo(f"{paint(f'{one_line(label)}:', fg='red')} {one_line(problem.message)}", err=err)
+    if problem.repair:
+        click.echo(f"  Fix: {one_line(problem.repair)}", err=err)
+
+
+def show_findings(problems: Iterable[Problem], warnings: Iterable[str]) -> None:
+    """On stdout, for commands whose answer they are."""
+    for problem in problems:
+        show_problem(problem, "Problem", err=False)
+    warn(*warnings, err=False)
+
+
+def emit_json(*parts: object) -> None:
+    """Several records are merged into one object."""
+    value = parts[0]
+    if parts[1:]:
+        value = {key: item for part in parts for key, item in msgspec.to_builtins(part).items()}
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def stream(chunks: Iterable[bytes], *, err: bool = False) -> None:
+    """A run's output: as it is into a pipe, and made inert for a terminal."""
+    target = sys.stderr if err else sys.stdout
+    on_terminal, at_line_start = target.isatty(), True
+    decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+    for chunk in filter(None, chunks):
+        target.buffer.write(inert(decode(chunk)).encode() if on_terminal else chunk)
+        target.buffer.flush()
+        at_line_start = chunk.endswith(b"\n")
+    if on_terminal and not at_line_start:
+        click.echo(err=err)
+
+
+def fields(pairs: Iterable[tuple[str, object]], *, err: bool = False) -> None:
+    """Labelled values, one a line. Empty ones are left out."""
+    shown = [(f"{label}:", str(value)) for label, value in pairs if value not in (None, "")]
+    width = max(len(label) for label, _ in shown)
+    for label, value in shown:
+        click.echo(
+            f"{paint(label.ljust(width), dim=True)} {paint_status(one_line(value))}", err=err
+        )
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], status_column: int) -> None:
+    """Aligned columns. The last is never padded, so that a long reason wraps as a whole."""
+    lines = [list(headings), *([one_line(cell) for cell in row] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    rendered = []
+    for line in lines:
+        gaps = [" " * (width - _width(cell) + 2) for cell, width in zip(line, widths, strict=True)]
+        line[status_column] = paint_status(line[status_column])
+        rendered.append("".join(cell + gap for cell, gap in zip(line, gaps, strict=True)).rstrip())
+    click.echo("\n".join([paint(rendered[0], bold=True), *rendered[1:]]))
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+@lru_cache(maxsize=1024)
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from unicodedata import combining, east_asian_width
+
+    return sum(2 if east_asian_width(c) in "WF" else 0 if combining(c) else 1 for c in text)

@@ -1,0 +1,103 @@
+"""run, cancel and catchup."""
+
+import signal
+import sys
+from collections import deque
+
+import click
+
+from routines.cli import output
+from routines.cli.autostart import ensure_daemon
+from routines.cli.common import json_option, name_argument, open_session, run_option
+from routines.cli.history import outcome, usage
+from routines.model.units import format_duration
+from routines.usecases import history, listing, running
+from routines.usecases.views import RunView
+
+
+@click.command(epilog=output.examples("routines run backup", "routines run digest --json"))
+@name_argument
+@json_option
+def run(name: str, as_json: bool) -> None:
+    """Run a routine now, even a disabled one, and show its output.
+
+    It gets the environment of a scheduled run, and needs no daemon. Ctrl-C cancels it. The exit
+    status is 0 only if the run completed.
+    """
+    session = open_session()
+    received: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: received.append(number))
+    attempt = running.request_run(session, name)
+    if attempt.active and running.must_wait(session, attempt):
+        output.note("Queued until another run ends, because the concurrency limit is reached.")
+    chunks = running.drive(session, attempt, cancelled=lambda: bool(received))
+    if as_json:
+        deque(chunks, maxlen=0)
+    else:
+        output.stream(chunks)
+    view = history.current_view(session, attempt)
+    ok = view.status == "completed"
+    if as_json:
+        output.emit_json({"ok": ok}, view, history.files_of(session, attempt))
+    else:
+        _show_outcome(view)
+    sys.exit(0 if ok else 128 + received[0] if received else 1)
+
+
+@click.command(epilog=output.examples("routines cancel backup"))
+@name_argument
+@run_option
+@json_option
+def cancel(name: str, run_id: str | None, as_json: bool) -> None:
+    """Stop a routine's queued or running run.
+
+    Its processes get TERM, and KILL five seconds later.
+    """
+    session = open_session()
+    views = [history.current_view(session, each) for each in running.cancel(session, name, run_id)]
+    if as_json:
+        output.emit_json({"ok": True, "name": name, "runs": views})
+        return
+    for view in views:
+        output.say(f"Run {view.run_id} of {name}: {view.status}.")
+
+
+@click.command(epilog=output.examples("routines catchup --dry-run", "routines catchup"))
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@json_option
+def catchup(dry_run: bool, as_json: bool) -> None:
+    """Record missed slots, and run those still within their grace.
+
+    The daemon does this by itself. If none can run, this waits for the runs to end.
+    """
+    session = open_session()
+    if dry_run:
+        claimed = running.preview_catchup(session)
+    else:
+        claimed = running.catch_up(session)
+        if any(routine.next_slot for routine in session.routines()):
+            ensure_daemon(session.node)
+        if listing.why_nothing_fires(session):
+            running.see_through(session, claimed)
+    views = [history.current_view(session, each) for each in claimed]
+    if as_json:
+        output.emit_json({"ok": True, "dryRun": dry_run, "runs": views})
+    elif not views:
+        output.say("Nothing is overdue.")
+    else:
+        rows = [(v.job_name, v.scheduled_for or "", _fate(v, dry_run)) for v in views]
+        output.table(("NAME", "SLOT", "WOULD BE" if dry_run else "RESULT"), rows, status_column=2)
+
+
+def _fate(view: RunView, dry_run: bool) -> str:
+    return "run now" if dry_run and view.status == "queued" else outcome(view)
+
+
+def _show_outcome(view: RunView) -> None:
+    took = None if view.duration is None else format_duration(view.duration / 1000)
+    facts = ", ".join(filter(None, (f"run {view.run_id}", took, usage(view))))
+    click.echo(f"{output.paint_status(output.one_line(outcome(view)))} [{facts}]", err=True)
+    # The output has just been shown, so there is no need to point at it.
+    if view.repair and view.reason != "nonzero_exit":
+        click.echo(f"  Fix: {output.one_line(view.repair)}", err=True)

@@ -1,0 +1,206 @@
+"""The daemon: the engine's duties in a loop that sleeps until there is something to do."""
+
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from routines import __version__
+from routines.adapters import machine, mailbox
+from routines.adapters.daemon import health
+from routines.adapters.daemon.log import DaemonLog
+from routines.adapters.daemon.presence import TICK_SECONDS, DaemonRecord, Presence
+from routines.adapters.files.watcher import Watcher
+from routines.engine import prune, reschedule
+from routines.engine.node import Node
+from routines.engine.runner import Runner
+from routines.engine.sync import sync
+from routines.model.errors import Problem, RoutinesError
+from routines.model.units import MINUTE, plural
+
+RETRY_SECONDS = 1
+RESCAN_SECONDS = 5 * MINUTE  # Covers a change that the watcher never reported.
+UNWATCHED_RESCAN_SECONDS = 1
+UPKEEP_SECONDS = MINUTE
+PRUNE_SECONDS = 2 * TICK_SECONDS
+
+
+class Daemon:
+    def __init__(self, node: Node, log: DaemonLog) -> None:
+        self._node, self._log = node, log
+        self._signals = mailbox.receive_signals(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        self._runner = Runner(node, log)
+        self._record = DaemonRecord(
+            os.getpid(),
+            time.time(),
+            __version__,
+            sys.executable,
+            machine.zone_name(),
+            node.settings.scheduling,
+        )
+        self._presence = Presence(node.home)
+        self._watcher = Watcher(node.home, node.device, self._on_file_change)
+        self._health: dict[str, health.Health] = {}
+        self._due: dict[Callable[[], float], float] = dict.fromkeys(
+            (self._rescan, self._beat, self._upkeep, self._prune), -math.inf
+        )
+        self._problems: list[Problem] = []
+        self._failing = self._stopping = False
+        self._clock = time.time()
+
+    def run(self) -> None:
+        try:
+            sync(self._node, time.time())
+            self._runner.ready_keeper()
+            with self._service(health.DAEMON_START):
+                self._log.write(
+                    "info", f"Daemon {self._record.pid} started, version {__version__}."
+                )
+            self._presence.beat(self._record, time.time())
+            while not self._stopping:
+                self._sleep(self._pass())
+        finally:
+            self._runner.release_keeper()
+            self._watcher.stop()
+            self._presence.withdraw()
+        if self._node.home.state.exists():
+            self._save_health()
+        self._log.write("info", f"Daemon {self._record.pid} stopped. Active runs go on.")
+
+    def _pass(self) -> float:
+        """Returns how long to sleep."""
+        self._failing = False
+        self._when_due(self._rescan)
+        with self._service("reaper"):
+            self._runner.reap(time.time())
+        until_slot = self._fire()
+        # Housekeeping gives way to runs that are due, but not for ever.
+        if until_slot > 0 or time.monotonic() - self._due[self._prune] > UPKEEP_SECONDS:
+            self._when_due(self._upkeep, self._prune)
+        self._when_due(self._beat)
+        if self._failing:
+            return min(until_slot, RETRY_SECONDS)
+        return min(until_slot, min(self._due.values()) - time.monotonic())
+
+    def _fire(self) -> float:
+        """Returns the time until the next slot."""
+        now = time.time()
+        if now < self._clock - reschedule.CLOCK_STEP_SECONDS:
+            self._due[self._upkeep] = -math.inf
+        self._clock = now
+        if self._node.settings.scheduling:
+            with self._service("scheduler"):
+                self._runner.fire(now)
+                return 0 if self._runner.has_work(now) else self._runner.next_slot() - time.time()
+        return math.inf
+
+    def _sleep(self, seconds: float) -> None:
+        # The kernel may overshoot a wait by 0.1% of its length, so end on a short one.
+        seconds = seconds - 0.1 if seconds > 0.2 else seconds
+        ready = self._runner.wait(seconds, [self._signals, self._presence.inbox])
+        signals = os.read(self._signals, 4096) if self._signals in ready else b""
+        messages = mailbox.collect(self._presence.inbox) if self._presence.inbox in ready else []
+        if signal.SIGHUP in signals:
+            self._log.write("info", "Reloading.")
+        if signal.SIGHUP in signals or "rescan" in messages:
+            self._due[self._rescan] = self._due[self._beat] = -math.inf
+        self._stopping |= signal.SIGTERM in signals or signal.SIGINT in signals
+
+    def _on_file_change(self) -> None:
+        os.write(self._presence.inbox, b"rescan\n")
+
+    def _when_due(self, *duties: Callable[[], float]) -> None:
+        """Each duty returns the seconds until its next turn."""
+        for duty in duties:
+            if time.monotonic() >= self._due[duty]:
+                pause = duty()
+                self._due[duty] = time.monotonic() + pause
+
+    def _rescan(self) -> float:
+        node = self._node
+        if self._presence.erased:
+            self._stopping = True
+            return math.inf
+        with self._service("sync"):
+            node.reload_configuration()
+            self._watch()
+            changed = sync(node, time.time())
+            problems = node.configuration.problems
+            fresh = [problem for problem in problems if problem not in self._problems]
+            fresh += [routine.problem for routine in changed if routine.file and routine.problem]
+            self._problems = problems
+            self._log.write("warn", *(f"{each.message} {each.repair}" for each in fresh))
+            self._record.scheduling = node.settings.scheduling
+            return RESCAN_SECONDS if self._watcher.working else UNWATCHED_RESCAN_SECONDS
+        return RETRY_SECONDS
+
+    def _watch(self) -> None:
+        if not self._node.settings.services.watcher:
+            self._watcher.stop()
+            return
+        with self._service("watcher"):
+            self._watcher.keep_watching()
+
+    def _beat(self) -> float:
+        # With its home deleted, no command could find this daemon to stop it.
+        self._stopping |= self._presence.erased
+        if not self._stopping:
+            with self._service("heartbeat"):
+                self._presence.beat(self._record, time.time())
+        return TICK_SECONDS
+
+    def _upkeep(self) -> float:
+        node = self._node
+        with self._service("clock"):
+            if parked := reschedule.recover_from_wrong_clock(node, time.time()):
+                routines = plural(len(parked), "routine")
+                self._log.write("warn", f"The clock went back. Rescheduled {routines} from now.")
+            self._record.zone = machine.zone_name()
+            self._presence.beat(self._record, time.time())
+            if moved := reschedule.follow_machine_zone(node, time.time()):
+                routines = plural(len(moved), "routine")
+                self._log.write(
+                    "warn", f"Moved {routines} to this machine's zone, {moved[0].zone}."
+                )
+        self._save_health()
+        self._due[self._beat] = -math.inf  # Slots may have moved, so make another pass.
+        return UPKEEP_SECONDS
+
+    def _prune(self) -> float:
+        if self._node.settings.services.pruner:
+            with self._service("pruner"):
+                prune.discard_dead_keepers(self._node)
+                if prune.prune_history(self._node):
+                    return 0
+        return PRUNE_SECONDS
+
+    @contextmanager
+    def _service(self, name: str) -> Iterator[None]:
+        """A duty that fails is recorded, and stops no other."""
+        first = name not in self._health
+        if first:
+            self._health[name] = health.read(self._node.home, name)
+        record = self._health[name]
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001
+            known = isinstance(error, RoutinesError)
+            cause = str(error) if known else f"{type(error).__name__}: {error}"
+            if not record.consecutive_failures or cause != record.last_error:
+                self._log.write("error", f"The {name} service failed: {cause}")
+            self._failing = True
+            record.fail(cause, time.time())
+            health.write(self._node.home, record)
+        else:
+            changed = first or record.consecutive_failures
+            record.succeed(time.time())
+            if changed:
+                health.write(self._node.home, record)
+
+    def _save_health(self) -> None:
+        for name, record in self._health.items():
+            if name != health.DAEMON_START:
+                health.write(self._node.home, record)

@@ -1,0 +1,54 @@
+"""One process's view of this machine's Routines: its home, database and configuration."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+
+from routines.adapters import environment, machine
+from routines.adapters.daemon import presence
+from routines.adapters.files import configuration
+from routines.adapters.home import Home
+from routines.adapters.store.database import Database
+from routines.model.settings import Settings
+
+
+class Node:
+    def __init__(self, home: Home) -> None:
+        home.create()
+        self.home = home
+        self.device = machine.device_name(home)
+        self.reload_configuration()
+
+    @cached_property
+    def db(self) -> Database:
+        """Opened late, so that the daemon can be stopped and diagnosed when it is broken."""
+        return Database(self.home.database)
+
+    def reload_configuration(self) -> None:
+        self.configuration = configuration.load(self.home, self.device)
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
+
+    @cached_property
+    def run_environment(self) -> Mapping[str, str]:
+        """What a scheduled run gets: the running daemon's, or that of the next one to start."""
+        import psutil
+
+        from routines.adapters import service
+
+        for daemon in presence.live_daemons(self.home):
+            try:
+                return environment.outside_any_run(psutil.Process(daemon.pid).environ())
+            except psutil.Error:
+                continue
+        installed = service.installed(self.home)
+        return installed.environment if installed else self.new_daemon_environment()
+
+    def new_daemon_environment(self) -> dict[str, str]:
+        return environment.for_daemon(os.environ) | {"ROUTINES_HOME": str(self.home.root)}
+
+    def become_scheduler(self) -> None:
+        """From here on, runs get this process's own environment."""
+        self.run_environment = environment.outside_any_run(os.environ)

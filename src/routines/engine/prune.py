@@ -1,0 +1,48 @@
+"""Keep history within its limits of count and bytes. Age plays no part: a clock can be wrong."""
+
+import shutil
+from collections.abc import Sequence
+
+from routines.adapters import run_files
+from routines.adapters.keeper import journal
+from routines.adapters.store import history, runs
+from routines.adapters.store.history import StoredRun
+from routines.engine.node import Node
+from routines.model.units import parse_size
+
+BATCH = 500
+
+
+def prune_history(node: Node) -> int:
+    """One batch. Returns how many runs it touched; call again until that is zero."""
+    if node.configuration.problems:
+        return 0  # The limits that the user meant are unknown.
+    db, limits = node.db, node.settings.history
+    if surplus := history.surplus_runs(db, limits.max_runs, BATCH):
+        _delete_files(node, surplus)
+        with db.transaction():
+            history.delete(db, surplus)
+        return len(surplus)
+    excess = history.stored_bytes(db) - parse_size(limits.max_size)
+    oldest = []
+    for run in history.oldest_output(db, BATCH) if excess > 0 else []:
+        if excess > 0:
+            oldest.append(run)
+            excess -= run.stored_bytes
+    if oldest:
+        _delete_files(node, oldest)
+        with db.transaction():
+            history.forget_output(db, oldest)
+    return len(oldest)
+
+
+def discard_dead_keepers(node: Node) -> None:
+    dead = journal.dead_keepers(node.home.keepers)
+    for keeper in dead.difference(runs.keepers(node.db)):
+        journal.discard(node.home.keepers, keeper)
+
+
+def _delete_files(node: Node, stored: Sequence[StoredRun]) -> None:
+    """Before the rows, because on a full disk this makes the room that the database needs."""
+    for run in stored:
+        shutil.rmtree(run_files.folder(node.home, run.routine_name, run.id), ignore_errors=True)

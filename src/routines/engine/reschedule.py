@@ -1,0 +1,86 @@
+"""Work out a routine's next slot afresh, when it, the machine's zone or the clock has changed."""
+
+import msgspec
+
+from routines.adapters.daemon import presence
+from routines.adapters.store import routines, runs
+from routines.adapters.store.database import Database
+from routines.engine.node import Node
+from routines.engine.schedule import missed_run
+from routines.model.routine import Routine
+from routines.model.timetable import Timetable
+from routines.model.units import MINUTE
+
+# Through a smaller step back we wait, so that nothing near the present can repeat.
+CLOCK_STEP_SECONDS = 10 * MINUTE
+
+
+def save_change(db: Database, old: Routine, new: Routine, now: float) -> None:
+    """Slots count from now, so none predates a routine or falls in a pause."""
+    if _identity_of_slots(old) != _identity_of_slots(new):
+        new.spent = False
+    if _timing(old) != _timing(new):
+        _schedule_from(new, now)
+    routines.save(db, [new])
+    if old.next_slot is not None and old.next_slot <= now and new.next_slot != old.next_slot:
+        missed = Timetable(old.definition, old.zone).missed(old.next_slot, now)
+        cause = "The routine was changed or disabled before the scheduler came to it."
+        runs.insert(db, missed_run(old, missed, now, "superseded", cause))
+    if old.file and (not new.file or (old.enabled and not new.enabled)):
+        _cancel_queued(db, new, now)
+
+
+def follow_machine_zone(node: Node, now: float) -> list[Routine]:
+    """Overdue routines wait for a later pass, so that they are caught up first."""
+    zone = presence.scheduler_zone(node.home)
+    if not routines.following_another_zone(node.db, node.device, zone):
+        return []
+    moved = []
+    with node.db.transaction():
+        for old in routines.following_another_zone(node.db, node.device, zone):
+            if old.next_slot is None or old.next_slot > now:
+                moved.append(msgspec.structs.replace(old, zone=zone))
+                save_change(node.db, old, moved[-1], now)
+    return moved
+
+
+def recover_from_wrong_clock(node: Node, now: float) -> list[Routine]:
+    """Bring back routines whose next slot was worked out while the clock was far ahead."""
+    if not routines.scheduled_after(node.db, node.device, now + CLOCK_STEP_SECONDS):
+        return []
+    with node.db.transaction():
+        parked = routines.scheduled_after(node.db, node.device, now + CLOCK_STEP_SECONDS)
+        for routine in parked:
+            last = runs.by_id(node.db, routine.last_run_id or "")
+            if last and last.status == "missed":
+                routine.spent = False
+            _schedule_from(routine, now)
+        routines.save(node.db, parked)
+    return parked
+
+
+def _identity_of_slots(routine: Routine) -> tuple[object, ...]:
+    """A one-shot that has fired fires again only if one of these changes."""
+    definition = routine.definition
+    return definition.schedule, definition.at, definition.run_once
+
+
+def _timing(routine: Routine) -> tuple[object, ...]:
+    live = routine.enabled and routine.file is not None
+    return *_identity_of_slots(routine), routine.definition.end_at, routine.zone, live
+
+
+def _schedule_from(routine: Routine, now: float) -> None:
+    timetable = Timetable(routine.definition, routine.zone)
+    fires = routine.enabled and routine.file is not None and not routine.spent
+    routine.schedule_words = timetable.describe()
+    routine.next_slot = timetable.next_after(now) if fires else None
+    routine.scheduled_at = now
+
+
+def _cancel_queued(db: Database, routine: Routine, now: float) -> None:
+    reason = "disabled" if routine.file else "removed"
+    for run in runs.active(db, routine.id):
+        if run.trigger_kind != "manual" or not routine.file:
+            detail = f"The routine was {reason} while this run waited."
+            runs.finish(db, run.end("cancelled", now, reason, detail), was="queued")

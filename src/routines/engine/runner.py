@@ -1,0 +1,106 @@
+"""The duties joined into the one path that every run takes, in a daemon or in a command."""
+
+import math
+import select
+from collections.abc import Sequence
+
+from routines.adapters.daemon import health
+from routines.adapters.daemon.log import DaemonLog
+from routines.adapters.daemon.presence import WEDGED_AFTER_SECONDS
+from routines.adapters.keeper.client import KeeperClient
+from routines.adapters.store import routines
+from routines.engine import admit, schedule
+from routines.engine.node import Node
+from routines.engine.reap import Reaper
+from routines.model.run import Run
+
+# Small enough that the first runs of a burst start while the rest are still being claimed.
+BATCH = 100
+STRAY_STEP_SECONDS = 0.2
+
+
+class Runner:
+    def __init__(self, node: Node, log: DaemonLog) -> None:
+        self._node, self._log = node, log
+        self._reaper = Reaper(node, signals=True)
+        self._keeper: KeeperClient | None = None
+        self._released: list[KeeperClient] = []
+        self._last_fired = health.read(node.home, "scheduler").last_ok_at or -math.inf
+
+    def fire(self, now: float) -> list[Run]:
+        """Claim one batch of due slots, and start one batch of runs. Returns what it claimed."""
+        node = self._node
+        if now - self._last_fired > WEDGED_AFTER_SECONDS:
+            self._report(schedule.expire_queued(node, now, away=now - self._last_fired))
+        self._last_fired = now
+        if not self.has_work(now):
+            return []
+        with node.db.transaction():
+            claimed = schedule.claim_due(node, now, BATCH)
+            admitted = self._admit(now)
+        self._launch(admitted)
+        self._report([run for run in claimed if not run.active])
+        return claimed
+
+    def start_queued(self, now: float, only: str | None = None) -> None:
+        if self.can_start(only):
+            with self._node.db.transaction():
+                admitted = self._admit(now, only)
+            self._launch(admitted)
+
+    def has_work(self, now: float) -> bool:
+        return self.next_slot() <= now or self.can_start()
+
+    def can_start(self, only: str | None = None) -> bool:
+        return bool(admit.startable(self._node, 1, only))
+
+    def next_slot(self) -> float:
+        slot = routines.earliest_slot(self._node.db, self._node.device)
+        return math.inf if slot is None else slot
+
+    def reap(self, now: float) -> None:
+        self._report(self._reaper.reap(now, self._keeper.name if self._keeper else None))
+
+    def wait(self, seconds: float, descriptors: Sequence[int] = ()) -> list[int]:
+        """Until the keeper has news, or one of `descriptors` is readable."""
+        if self._reaper.ending_strays:
+            seconds = min(seconds, STRAY_STEP_SECONDS)
+        news = [self._keeper.news] if self._keeper else []
+        ready = select.select([*descriptors, *news], [], [], max(seconds, 0))[0]
+        if self._keeper and self._keeper.news in ready and not self._keeper.clear_news():
+            self.release_keeper()
+        return ready
+
+    def ready_keeper(self) -> KeeperClient:
+        if self._keeper is None or not self._keeper.usable:
+            self.release_keeper()
+            self._keeper = KeeperClient(self._node.home, self._node.run_environment)
+        self._released = [keeper for keeper in self._released if not keeper.exited]
+        return self._keeper
+
+    def release_keeper(self) -> None:
+        """Its runs go on, for any engine to reap."""
+        if self._keeper:
+            self._keeper.release()
+            self._released.append(self._keeper)
+            self._keeper = None
+
+    def _admit(self, now: float, only: str | None = None) -> admit.Admitted:
+        waiting = admit.startable(self._node, BATCH, only)
+        if not waiting:
+            return admit.Admitted()
+        return admit.admit(self._node, waiting, self.ready_keeper().name, now)
+
+    def _launch(self, admitted: admit.Admitted) -> None:
+        if self._keeper and admitted.launches:
+            self._keeper.send(admitted.launches)
+        self._report(admitted.blocked)
+
+    def _report(self, finished: Sequence[Run]) -> None:
+        self._log.write("info", *(_summary(run) for run in finished if run.status == "completed"))
+        self._log.write("warn", *(_summary(run) for run in finished if run.status != "completed"))
+
+
+def _summary(run: Run) -> str:
+    outcome = f"{run.routine_name}: run {run.id} {run.status}"
+    return f"{outcome} ({run.reason}): {run.detail}" if run.reason else outcome

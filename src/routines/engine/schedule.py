@@ -1,0 +1,85 @@
+"""Claim what is due: one transaction records each slot's run and moves the routine on."""
+
+import msgspec
+
+from routines.adapters.store import routines, runs
+from routines.adapters.store.database import Database
+from routines.engine.node import Node
+from routines.model.errors import RoutinesError
+from routines.model.instants import local
+from routines.model.routine import Routine
+from routines.model.run import LATE_AFTER, Run, Trigger, new_run
+from routines.model.timetable import MOST_SLOTS_COUNTED, Due, Missed, Timetable
+from routines.model.units import HOUR, format_duration
+
+_ABSENT = "The scheduler was stopped or asleep."
+
+
+def claim_due(node: Node, now: float, limit: int) -> list[Run]:
+    """Returns the runs that it recorded, whether queued or already final."""
+    db, recorded = node.db, []
+    with db.transaction():
+        for routine in routines.due(db, node.device, now, limit):
+            next_slot, attempts = plan_claim(db, routine, now)
+            if routines.advance(db, routine, next_slot, now):
+                recorded += [run for run in attempts if runs.insert(db, run)]
+    return recorded
+
+
+def plan_claim(db: Database, routine: Routine, now: float) -> tuple[int | None, list[Run]]:
+    """The next slot of a routine that is due, and the runs to record. Writes nothing."""
+    assert routine.next_slot is not None
+    try:
+        due = Timetable(routine.definition, routine.zone).due(routine.next_slot, now)
+    except RoutinesError as error:
+        # Such as a zone that the system has since dropped. One routine must not stall the rest.
+        run = new_run(routine, "schedule", routine.next_slot, now)
+        repair = error.problem.repair
+        return int(now) + HOUR, [run.end("blocked", now, "invalid_file", str(error), repair)]
+    attempts = []
+    if due.missed:
+        attempts.append(missed_run(routine, due.missed, now, "scheduler_down", _ABSENT))
+    if due.slot is not None:
+        attempts.append(attempt(db, routine, _trigger(routine, due, now), due.slot, now))
+    return due.next_slot, attempts
+
+
+def attempt(db: Database, routine: Routine, trigger: Trigger, slot: int | None, now: float) -> Run:
+    """A queued run, or a skipped one if the routine is busy. Every path to a run starts here."""
+    run = new_run(routine, trigger, slot, now)
+    for active in runs.active(db, routine.id):
+        run.active_run_id = active.id
+        detail = f"Run {active.id} was still {active.status}."
+        return run.end("skipped", now, "active_run", detail, f"routines cancel {routine.name}")
+    return run
+
+
+def missed_run(routine: Routine, missed: Missed, now: float, reason: str, cause: str) -> Run:
+    first, last = local(missed.first, routine.zone), local(missed.last, routine.zone)
+    count = missed.count or f"over {MOST_SLOTS_COUNTED}"
+    slots = f"the slot of {first}" if count == 1 else f"{count} slots, from {first} to {last}"
+    run = new_run(routine, "schedule", missed.first, now)
+    run.missed_until, run.missed_count = missed.last, missed.count
+    return run.end(
+        "missed", now, reason, f"{cause} Missed {slots}.", f"routines run {routine.name}"
+    )
+
+
+def expire_queued(node: Node, now: float, away: float) -> list[Run]:
+    """Waiting for room never expires a run, but an absence longer than its grace does."""
+    expired = []
+    for run in runs.queued(node.db):
+        routine = routines.by_id(node.db, run.routine_id)
+        grace = Timetable(routine.definition, routine.zone).grace
+        if run.slot is not None and min(away, now - run.slot) > grace:
+            detail = f"{_ABSENT} This run waited past its grace of {format_duration(grace)}."
+            run = msgspec.structs.replace(run, missed_until=run.slot, missed_count=1)
+            run = run.end("missed", now, "scheduler_down", detail, f"routines run {routine.name}")
+            with node.db.transaction():
+                expired += [run] if runs.finish(node.db, run, was="queued") else []
+    return expired
+
+
+def _trigger(routine: Routine, due: Due, now: float) -> Trigger:
+    behind = due.missed is not None or now - (due.slot or now) > LATE_AFTER
+    return "catchup" if behind and routine.definition.catchup else "schedule"

@@ -1,0 +1,58 @@
+"""What goes wrong, always with a cause and, where there is one, a fix."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+KeyPath = tuple[str | int, ...]
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """Something that stands in a routine's way. `code` is stable; scripts may match on it."""
+
+    code: str
+    message: str
+    repair: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class RoutinesError(Exception):
+    """A failure to show to the user as it is, with no traceback."""
+
+    def __init__(self, message: str, fix: str | None = None, *, code: str = "invalid") -> None:
+        super().__init__(message)
+        self.problem = Problem(code, message, fix)
+
+
+class ProblemError(RoutinesError):
+    """A problem that was found earlier, and now stops something."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.problem = problem
+
+
+class FieldError(RoutinesError):
+    """A bad value, with the keys that lead to it."""
+
+    def __init__(self, path: KeyPath, message: str, fix: str | None = None) -> None:
+        super().__init__(message, fix)
+        self.path = path
+
+
+class FileError(RoutinesError):
+    """A bad file, with the line at fault."""
+
+    def __init__(self, file: str, line: int, message: str, fix: str | None) -> None:
+        super().__init__(f"{file}:{line}: {message}")
+        self.cause = message
+        self.problem = Problem("invalid_file", str(self), fix, file, line)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    by_folded = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower()[:100], by_folded, n=1)
+    return f"Did you mean '{by_folded[close[0]]}'?" if close else None

@@ -1,0 +1,35 @@
+"""A routine as it is stored: its last good definition, and where its schedule stands."""
+
+from uuid import uuid4
+
+import msgspec
+
+from routines.model.definition import Definition
+from routines.model.errors import Problem
+
+LOCAL_TENANT = "local"
+
+
+class Routine(msgspec.Struct):
+    id: str
+    tenant: str
+    device: str
+    name: str
+    created_at: float
+    zone: str
+    definition: Definition = Definition()
+    schedule_words: str = ""
+    problem: Problem | None = None  # Why the file cannot be read now. Such a routine never runs.
+    file: str | None = None  # None once the file is gone; the history stays.
+    file_stamp: str = ""
+    enabled: bool = False
+    next_slot: int | None = None
+    scheduled_at: float | None = None  # The clock's reading when next_slot was worked out.
+    spent: bool = False  # A one-shot whose slot has come.
+    last_run_id: str | None = None
+    last_success_id: str | None = None
+    last_success_at: float | None = None
+
+
+def new_routine(tenant: str, device: str, name: str, now: float) -> Routine:
+    return Routine(uuid4().hex, tenant, device, name, created_at=now, zone="UTC")

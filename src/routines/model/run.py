@@ -1,0 +1,112 @@
+"""A run: one attempt, whether or not a process started."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Literal
+from uuid import uuid4
+
+import msgspec
+
+from routines.model.routine import Routine
+
+Status = Literal[
+    "queued",
+    "running",
+    "completed",
+    "failed",
+    "timeout",
+    "cancelled",
+    "missed",
+    "blocked",
+    "skipped",
+]
+Trigger = Literal["schedule", "catchup", "manual"]
+
+LATE_AFTER = 5  # seconds
+
+
+class Usage(msgspec.Struct, frozen=True):
+    """What an agent consumed. None means unknown, which is not zero."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost_microusd: int | None = None
+    model: str | None = None
+    session_id: str | None = None
+
+
+class Run(msgspec.Struct):
+    id: str
+    tenant: str
+    routine_id: str
+    routine_name: str
+    trigger_kind: Trigger
+    created_at: float
+    slot: int | None = None
+    agent: str | None = None
+    status: Status = "queued"
+    reason: str | None = None
+    detail: str | None = None
+    repair: str | None = None
+    active_run_id: str | None = None
+    missed_until: int | None = None
+    missed_count: int | None = None
+    keeper: str | None = None
+    pid: int | None = None
+    started_at: float | None = None
+    deadline: float | None = None
+    finished_at: float | None = None
+    duration_ms: int | None = None
+    exit_code: int | None = None
+    stored_bytes: int = 0
+    output_pruned: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost_microusd: int | None = None
+    model: str | None = None
+    session_id: str | None = None
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("queued", "running")
+
+    @property
+    def late_by(self) -> float | None:
+        if self.slot is None or self.started_at is None:
+            return None
+        delay = self.started_at - self.slot
+        return delay if delay > LATE_AFTER or self.trigger_kind == "catchup" else None
+
+    def end(
+        self,
+        status: Status,
+        now: float,
+        reason: str | None = None,
+        detail: str | None = None,
+        repair: str | None = None,
+    ) -> "Run":
+        return msgspec.structs.replace(
+            self, status=status, finished_at=now, reason=reason, detail=detail, repair=repair
+        )
+
+
+def new_run(routine: Routine, trigger: Trigger, slot: int | None, now: float) -> Run:
+    return Run(
+        id=f"{_compact(int(now))}-{uuid4().hex[-10:]}",
+        tenant=routine.tenant,
+        routine_id=routine.id,
+        routine_name=routine.name,
+        trigger_kind=trigger,
+        created_at=now,
+        slot=slot,
+        agent=routine.definition.agent,
+    )
+
+
+@lru_cache(maxsize=1)
+def _compact(instant: int) -> str:
+    return f"{datetime.fromtimestamp(instant, UTC):%Y%m%dT%H%M%S}"

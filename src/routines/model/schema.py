@@ -1,0 +1,100 @@
+"""Type a tree of plain text by a record's fields, so that `2.10` and `no` stay as typed."""
+
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from routines.model.errors import FieldError, KeyPath, did_you_mean
+
+Tree = str | list["Tree"] | dict[str, "Tree"]
+
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+_type_of = cache(inspect.type_info)
+
+
+def dotted(path: KeyPath) -> str:
+    return ".".join(key for key in path if isinstance(key, str))
+
+
+def is_blank(tree: Tree) -> bool:
+    return isinstance(tree, str) and tree.strip() in ("", "null")
+
+
+def typed(tree: Tree, record: type[msgspec.Struct], unavailable: Collection[str]) -> dict[str, Any]:
+    """`unavailable` names keys that are known, but that this version cannot honour."""
+    return dict(_typed(tree, _type_of(record), (), unavailable))
+
+
+def _typed(tree: Tree, kind: inspect.Type, path: KeyPath, unavailable: Collection[str]) -> Any:
+    match kind, tree:
+        case inspect.UnionType(types=(required, _)), _:
+            return _typed(tree, required, path, unavailable)
+        case inspect.StructType(), dict():
+            fields = {field.encode_name: field.type for field in kind.fields}
+            for key in tree:
+                _check_key((*path, key), fields, unavailable)
+            return {
+                key: _typed(value, fields[key], (*path, key), unavailable)
+                for key, value in tree.items()
+                if not is_blank(value)
+            }
+        case inspect.DictType(), dict():
+            return {
+                _text(key, path): _typed(value, kind.value_type, (*path, key), unavailable)
+                for key, value in tree.items()
+            }
+        case inspect.StructType() | inspect.DictType(), _:
+            what = f"'{dotted(path)}'" if path else "The file"
+            raise FieldError(path, f"{what} must hold keys.", "Write one 'key: value' a line.")
+        case inspect.VarTupleType(), _:
+            items = tree if isinstance(tree, list) else [tree]
+            return [
+                _typed(item, kind.item_type, (*path, index), unavailable)
+                for index, item in enumerate(items)
+            ]
+        case _, str():
+            return _scalar(tree, kind, path)
+    raise FieldError(
+        path,
+        f"'{dotted(path)}' must be one value, not a list or a map.",
+        "Put text that starts with [ or {, or that holds ': ', in quotes.",
+    )
+
+
+def _check_key(path: KeyPath, known: Collection[str], unavailable: Collection[str]) -> None:
+    key, name = str(path[-1]), dotted(path)
+    if name in unavailable:
+        raise FieldError(path, f"'{name}' is not available in this version.", "Remove the key.")
+    if key not in known:
+        fix = did_you_mean(key, known) or f"The keys here are: {', '.join(known)}."
+        raise FieldError(path, f"Unknown key '{name}'.", fix)
+
+
+def _scalar(text: str, kind: inspect.Type, path: KeyPath) -> object:
+    word = text.strip().lower()
+    if isinstance(kind, inspect.BoolType):
+        if word in _BOOLEANS:
+            return _BOOLEANS[word]
+        fix = "Use true or false."
+    elif isinstance(kind, inspect.IntType):
+        if word.isdecimal() and len(word) < 10 and int(word) > 0:
+            return int(word)
+        fix = "Use a whole number above zero."
+    elif isinstance(kind, inspect.LiteralType):
+        if word in kind.values:
+            return word
+        fix = f"Use one of: {', '.join(map(str, kind.values))}."
+    else:
+        return _text(text, path)
+    raise FieldError(path, f"'{dotted(path)}' cannot be '{text}'.", fix)
+
+
+def _text(text: str, path: KeyPath) -> str:
+    if "\0" in text or text.encode(errors="replace").decode() != text:
+        raise FieldError(path, f"'{dotted(path)}' holds bytes that are not text.", "Remove them.")
+    return text

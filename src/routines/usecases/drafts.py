@@ -1,0 +1,85 @@
+"""The text of a definition before it is saved: a file, with a caller's changes laid over it."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from routines.adapters import machine
+from routines.adapters.files import routine_files
+from routines.adapters.files.yaml_reader import Document
+from routines.adapters.files.yaml_writer import Value, apply_changes
+from routines.adapters.home import Home, abbreviate, resolve
+from routines.model import instants
+from routines.model.definition import Definition
+from routines.model.errors import FileError, RoutinesError
+from routines.model.schema import Tree
+from routines.usecases.preview import zone_for_new_routine
+
+Changes = dict[tuple[str, ...], Value]
+
+# Setting one of these keys makes no sense beside the other.
+_REPLACES = {"schedule": "at", "at": "schedule"}
+
+
+class Draft(msgspec.Struct):
+    text: str
+    definition: Definition
+
+
+def stated_keys(text: str, origin: Path) -> dict[str, Tree]:
+    tree = Document(text, str(origin)).tree
+    if isinstance(tree, str | list):
+        message, fix = "The file must hold keys.", "Write one 'key: value' a line."
+        raise FileError(str(origin), 1, message, fix)
+    return tree or {}
+
+
+def make_draft(name: str, text: str, origin: Path, changes: Changes) -> Draft:
+    if not changes:
+        return Draft(text, routine_files.parse(text, origin, name))
+    changed = apply_changes(text, changes)
+    if len(changed.encode(errors="replace")) > routine_files.MAX_FILE_BYTES:
+        raise RoutinesError("The definition is too large.", "Move long text into a file it reads.")
+    try:
+        return Draft(changed, routine_files.parse(changed, origin, name))
+    except FileError as error:
+        # Its line number is in text that the caller has never seen.
+        raise RoutinesError(error.cause, error.problem.repair) from None
+
+
+def anchor(home: Home, changes: Changes, stated: dict[str, Tree], now: float) -> Changes:
+    """Rewrite what depends on where and when the caller typed it, so that it keeps its meaning."""
+    changes = dict(changes)
+    for key, other in _REPLACES.items():
+        if changes.get((key,)) and other in stated:
+            changes.setdefault((other,), None)
+    timed = any(changes.get((key,)) for key in ("schedule", "at", "endAt"))
+    zone = changes.get(("timezone",), stated.get("timezone"))
+    is_new = "schedule" not in stated and "at" not in stated
+    if timed and is_new and not zone and machine.zone_is_overridden():
+        zone = changes[("timezone",)] = machine.zone_name()
+    if isinstance(at := changes.get(("at",)), str):
+        zone = zone if zone and isinstance(zone, str) else zone_for_new_routine(home)
+        changes[("at",)] = instants.iso(instants.parse_future(at, instants.find_zone(zone), now))
+    if isinstance(cwd := changes.get(("cwd",)), str):
+        changes[("cwd",)] = _typed_path(cwd)
+    if isinstance(dirs := changes.get(("allow", "dirs")), list):
+        changes["allow", "dirs"] = [_typed_path(folder) for folder in dirs]
+    return changes
+
+
+def current_directory(home: Home) -> str | None:
+    """Unless it is the user's home or above, which no routine gets without asking."""
+    here = Path.cwd()
+    if Path.home().resolve().is_relative_to(here) or here.is_relative_to(home.root):
+        return None
+    return abbreviate(here)
+
+
+def _typed_path(text: str) -> str:
+    """In a file, a relative path starts at the user's home. At a prompt it may mean "here"."""
+    means_here = text.split("/")[0] in (".", "..") or (
+        os.path.isdir(text) and not os.path.isdir(resolve(text))
+    )
+    return abbreviate(Path(os.path.abspath(text))) if means_here or os.path.isabs(text) else text

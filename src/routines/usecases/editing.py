@@ -1,0 +1,160 @@
+"""Adding, editing and removing routines. Nothing is written until it has been checked."""
+
+import os
+import time
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import msgspec
+
+from routines.adapters import disk
+from routines.adapters.files import configuration, routine_files
+from routines.adapters.store import routines, runs
+from routines.engine import prune
+from routines.engine.launch import find_obstacle
+from routines.model.definition import Definition
+from routines.model.errors import Problem, RoutinesError
+from routines.model.instants import find_zone, iso
+from routines.model.routine import new_routine
+from routines.model.validation import check_name
+from routines.usecases import drafts, listing
+from routines.usecases.drafts import Changes, Draft
+from routines.usecases.session import Session
+
+
+class Saved(msgspec.Struct):
+    name: str
+    obstacle: Problem | None  # If set, the routine has been saved disabled.
+
+
+class Pruned(msgspec.Struct):
+    routines: list[str]
+    runs: int
+
+
+def add(session: Session, name: str, changes: Changes, *, enable: bool, replace: bool) -> Saved:
+    home, now = session.node.home, time.time()
+    changes = {("name",): check_name(name), **drafts.anchor(home, changes, {}, now)}
+    if here := drafts.current_directory(home):
+        changes.setdefault(("cwd",), here)
+    changes[("createdAt",)] = iso(int(now))
+    draft = drafts.make_draft(name, "", home.routines / name, changes)
+    return _save_new(session, name, draft, enable=enable, replace=replace)
+
+
+def add_file(
+    session: Session, source: Path, changes: Changes, *, enable: bool, replace: bool
+) -> Saved:
+    home, text = session.node.home, routine_files.read(source)
+    stated = drafts.stated_keys(text, source)
+    named = stated.get("name")
+    in_place = session.find(source.stem)
+    canonical = bool(in_place and listing.file_of(session, in_place).resolve() == source.resolve())
+    name = named if named and isinstance(named, str) and not canonical else source.stem
+    changes = drafts.anchor(home, changes, stated, time.time())
+    draft = drafts.make_draft(name, text, source, changes)
+    needs_directory = draft.definition.agent and not draft.definition.cwd and not canonical
+    if needs_directory and (here := drafts.current_directory(home)):
+        draft = drafts.make_draft(name, draft.text, source, {("cwd",): here})
+    return _save_new(session, name, draft, enable=enable, replace=replace or canonical)
+
+
+def edit(session: Session, name: str, changes: Changes) -> Saved:
+    with _files_locked(session):
+        path = listing.file_of(session, session.routine(name))
+        text = routine_files.read(path)
+        stated = drafts.stated_keys(text, path)
+        changes = drafts.anchor(session.node.home, changes, stated, time.time())
+        return _save(session, name, drafts.make_draft(name, text, path, changes), enable=None)
+
+
+def begin_edit(session: Session, name: str) -> tuple[Path, bytes]:
+    """A private copy for an editor, and the content that it was copied from."""
+    original = listing.file_of(session, session.routine(name)).read_bytes()
+    copy = session.node.home.state / "drafts" / f"{name}.{os.getpid()}.yml"
+    disk.replace_file(copy, original)
+    return copy, original
+
+
+def finish_edit(session: Session, name: str, copy: Path, original: bytes) -> Saved | None:
+    """None if nothing changed. The copy stays whenever it could not be saved."""
+    saved = None
+    if copy.read_bytes() != original:
+        draft = drafts.make_draft(name, routine_files.read(copy), copy, {})
+        with _files_locked(session):
+            path = listing.file_of(session, session.routine(name))
+            if path.read_bytes() != original:
+                message = f"{path} was changed by something else while you edited it."
+                raise RoutinesError(message, f"Merge your copy by hand: {copy}", code="conflict")
+            saved = _save(session, name, draft, enable=None)
+    copy.unlink()
+    return saved
+
+
+def remove(session: Session, names: list[str]) -> list[str]:
+    """History stays, and a run that has started goes on. Returns the names that have one."""
+    node = session.node
+    with _files_locked(session):
+        files = [listing.file_of(session, session.routine(name)) for name in names]
+        configuration.set_enabled(node.home, node.device, names, False)
+        for file in files:
+            file.unlink(missing_ok=True)
+        session.sync()
+        with node.db.transaction():
+            gone = [session.routine(name, or_removed=True) for name in names]
+            # So that a later routine of this name starts afresh, and no `env` value lingers.
+            blank = (msgspec.structs.replace(each, definition=Definition()) for each in gone)
+            routines.save(node.db, (each for each in blank if not each.file))
+    return [each.name for each in gone if runs.active(node.db, each.id)]
+
+
+def prune_all(session: Session, *, dry_run: bool) -> Pruned:
+    """Expired one-shots, and history past its limits."""
+    db = session.node.db
+    expired = [
+        view.name
+        for view in listing.list_routines(session)
+        if view.one_shot and view.expired and not view.problem
+        if not runs.active(db, session.routine(view.name).id)
+    ]
+    if dry_run:
+        return Pruned(expired, 0)
+    remove(session, expired)
+    return Pruned(expired, sum(iter(lambda: prune.prune_history(session.node), 0)))
+
+
+def _files_locked(session: Session) -> AbstractContextManager[None]:
+    return disk.locked(session.node.home.state / "routines.lock")
+
+
+def _save_new(session: Session, name: str, draft: Draft, *, enable: bool, replace: bool) -> Saved:
+    with _files_locked(session):
+        session.sync()
+        existing = session.find(name)
+        # The second test is for file systems that ignore letter case.
+        taken = (existing and existing.file) or (
+            session.node.home.routines / f"{name}.yml"
+        ).exists()
+        if taken and not (replace and existing):
+            fix = f"Change it with 'routines edit {name}', or add it again with --replace."
+            raise RoutinesError(f"A routine named '{name}' already exists.", fix, code="exists")
+        return _save(session, name, draft, enable=enable)
+
+
+def _save(session: Session, name: str, draft: Draft, *, enable: bool | None) -> Saved:
+    """With `enable` None, a routine that is ready keeps its enablement."""
+    node, now = session.node, time.time()
+    routine = session.find(name) or new_routine(session.caller.tenant, node.device, name, now)
+    zone = find_zone(draft.definition.timezone or routine.zone).key
+    proposed = msgspec.structs.replace(
+        routine, definition=draft.definition, problem=None, zone=zone
+    )
+    obstacle = find_obstacle(node, proposed, now)
+    # The manifest first: if it cannot be changed, then nothing has been.
+    if obstacle or enable is not None:
+        configuration.set_enabled(node.home, node.device, [name], bool(enable and not obstacle))
+    path, content = listing.file_of(session, routine), draft.text.encode()
+    if not (path.exists() and path.read_bytes().removeprefix(b"\xef\xbb\xbf") == content):
+        disk.replace_file(path, content)
+    session.sync()
+    return Saved(name, obstacle)

@@ -1,0 +1,126 @@
+"""Reading runs: their records, statistics, output and reports."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from routines.adapters import run_files
+from routines.adapters.disk import Tail
+from routines.adapters.store import history, runs
+from routines.model.errors import RoutinesError
+from routines.model.routine import Routine
+from routines.model.run import Run
+from routines.model.stats import Stats, summarise
+from routines.usecases.session import Session
+from routines.usecases.views import RunView, run_view
+
+FOLLOW_SECONDS = 0.05
+
+
+class RunFiles(msgspec.Struct, rename="camel"):
+    log_dir: str
+    log_path: str | None
+    report_path: str | None
+
+
+def list_runs(session: Session, name: str, limit: int) -> list[RunView]:
+    routine = session.routine(name, or_removed=True)
+    return [run_view(run, routine.zone) for run in runs.history(session.node.db, routine.id, limit)]
+
+
+def statistics(session: Session, name: str | None) -> list[Stats]:
+    chosen = [session.routine(name, or_removed=True)] if name else session.routines()
+    only = chosen[0].id if name else None
+    tallies = history.tallies(session.node.db, session.caller.tenant, only)
+    return [summarise(routine.name, tallies.get(routine.id, ())) for routine in chosen]
+
+
+def pick_run(session: Session, name: str, run_id: str | None, *, finished: bool = False) -> Run:
+    """By default the newest run that was not passed over; failing that, the newest of any."""
+    db, routine = session.node.db, session.routine(name, or_removed=True)
+    if run_id is not None:
+        run = runs.by_id(db, run_id.encode(errors="replace").decode())
+        if run is None or run.routine_id != routine.id:
+            message = f"'{name}' has no run '{run_id}'."
+            raise RoutinesError(message, f"routines runs {name}", code="not_found")
+        return run
+    run = runs.last_attempted(db, routine.id, finished=finished)
+    run = run or runs.by_id(db, routine.last_run_id or "")
+    if run is None:
+        raise RoutinesError(f"'{name}' has not run yet.", f"routines run {name}", code="no_runs")
+    return run
+
+
+def current_view(session: Session, run: Run) -> RunView:
+    zone = session.routine(run.routine_name, or_removed=True).zone
+    return run_view(reread(session, run), zone)
+
+
+def reread(session: Session, run: Run) -> Run:
+    return runs.by_id(session.node.db, run.id) or run
+
+
+def files_of(session: Session, run: Run) -> RunFiles:
+    def if_present(path: Path) -> str | None:
+        return str(path) if path.exists() else None
+
+    home = session.node.home
+    log = run_files.path(home, run, run_files.STDOUT)
+    return RunFiles(str(log.parent), if_present(log), if_present(run_files.report_path(home, run)))
+
+
+def read_report(session: Session, run: Run) -> str:
+    """Empty only for a command that ran and printed nothing."""
+    if run.active:
+        message = f"Run {run.id} is still {run.status}."
+        raise RoutinesError(message, f"routines logs {run.routine_name} -f", code="no_report")
+    report = run_files.read_text(run_files.report_path(session.node.home, run))
+    if report or (run.status == "completed" and not run.output_pruned):
+        return report
+    cause = "Its output was pruned." if run.output_pruned else f"{run.status}: {run.detail}"
+    routine = session.routine(run.routine_name, or_removed=True)
+    fix = run.repair or _last_good_report(routine)
+    raise RoutinesError(f"Run {run.id} has no report. {cause}", fix, code="no_report")
+
+
+def _last_good_report(routine: Routine) -> str | None:
+    run_id = routine.last_success_id
+    return f"routines report {routine.name} --run {run_id}" if run_id else None
+
+
+def output_reader(session: Session, run: Run, *, raw: bool) -> Callable[[], bytes]:
+    """Each call gives the output since the last. An agent's is narrated, unless `raw`."""
+    stdout = Tail(run_files.path(session.node.home, run, run_files.STDOUT))
+    stderr = Tail(run_files.path(session.node.home, run, run_files.STDERR))
+    if raw or not run.agent:
+        return lambda: stdout.read() + stderr.read()
+    from routines.adapters.harnesses import harness_for
+
+    narrate = harness_for(run.agent).narrate
+
+    def read() -> bytes:
+        told = "".join(f"{text}\n" for line in stdout.read_lines() for text in narrate(line))
+        return told.encode() + stderr.read()
+
+    return read
+
+
+def follow(
+    session: Session, run: Run, *, raw: bool, advance: Callable[[], None] | None = None
+) -> Iterator[bytes]:
+    """The run's output, until it ends. `advance` waits a little, and records what has ended."""
+    from routines.engine.reap import Reaper
+
+    reaper = Reaper(session.node, signals=False)
+
+    def watch() -> None:
+        time.sleep(FOLLOW_SECONDS)
+        reaper.reap(time.time())
+
+    read = output_reader(session, run, raw=raw)
+    while reread(session, run).active:
+        yield read()
+        (advance or watch)()
+    yield read()

@@ -1,0 +1,143 @@
+"""Starting and stopping runs by hand, through the same path that the daemon uses."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from routines.adapters import mailbox, run_files
+from routines.adapters.daemon import presence
+from routines.adapters.daemon.log import DaemonLog
+from routines.adapters.keeper.journal import mailbox_path
+from routines.adapters.store import routines, runs
+from routines.engine import admit, prune, reschedule, schedule
+from routines.engine.node import Node
+from routines.engine.runner import Runner
+from routines.model.errors import RoutinesError
+from routines.model.run import Run
+from routines.usecases import history
+from routines.usecases.session import Session
+
+CANCEL_WAIT_SECONDS = 30
+_EVERY_ROUTINE = 10**9
+
+
+def request_run(session: Session, name: str) -> Run:
+    """Records the attempt, whether or not the routine is enabled."""
+    db = session.node.db
+    with db.transaction():
+        run = schedule.attempt(db, session.routine(name), "manual", None, time.time())
+        runs.insert(db, run)
+    return run
+
+
+def must_wait(session: Session, run: Run) -> bool:
+    return history.reread(session, run).status == "queued" and not admit.startable(
+        session.node, 1, run.id
+    )
+
+
+def drive(session: Session, run: Run, cancelled: Callable[[], bool]) -> Iterator[bytes]:
+    """Start a queued run when there is room, with or without a daemon, and yield its output."""
+    node = session.node
+    with _runner(node) as runner:
+
+        def advance() -> None:
+            if cancelled():
+                _ask_to_stop(node, history.reread(session, run))
+            runner.start_queued(time.time(), only=run.id)
+            runner.wait(history.FOLLOW_SECONDS)
+            runner.reap(time.time())
+
+        yield from history.follow(session, run, raw=False, advance=advance)
+    if history.reread(session, run).pid:
+        log = run_files.path(node.home, run, run_files.STDOUT)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.touch()  # Scripts expect a log, even of a run that printed nothing.
+
+
+def cancel(session: Session, name: str, run_id: str | None) -> list[Run]:
+    """Returns the runs once they have ended."""
+    node = session.node
+    if run_id is None:
+        targets = runs.active(node.db, session.routine(name, or_removed=True).id)
+    else:
+        targets = [run for run in [history.pick_run(session, name, run_id)] if run.active]
+    if not targets:
+        message = f"'{name}' has no queued or running run" + (f" '{run_id}'." if run_id else ".")
+        raise RoutinesError(message, f"routines runs {name}", code="not_active")
+    give_up_at = time.monotonic() + CANCEL_WAIT_SECONDS
+    with _runner(node) as runner:
+        while any(run.active for run in targets):
+            if time.monotonic() > give_up_at:
+                message = f"The run has not ended after {CANCEL_WAIT_SECONDS} seconds."
+                raise RoutinesError(message, "routines daemon doctor", code="not_stopped")
+            # Asked on each pass: its keeper may not have received the run yet.
+            for run in reversed(targets):
+                _ask_to_stop(node, run)
+            runner.wait(history.FOLLOW_SECONDS)
+            runner.reap(time.time())
+            targets = [history.reread(session, run) for run in targets]
+    return targets
+
+
+def preview_catchup(session: Session) -> list[Run]:
+    """The runs that `catch_up` would record."""
+    node, now = session.node, time.time()
+    overdue = routines.due(node.db, node.device, now, _EVERY_ROUTINE)
+    return [run for routine in overdue for run in schedule.plan_claim(node.db, routine, now)[1]]
+
+
+def catch_up(session: Session) -> list[Run]:
+    """Claim every slot that is due, and start what there is room for."""
+    node, now = session.node, time.time()
+    reschedule.recover_from_wrong_clock(node, now)
+    with _runner(node) as runner:
+        claimed = runner.fire(now)
+        while runner.next_slot() <= now:
+            claimed += runner.fire(time.time())
+    return claimed
+
+
+def see_through(session: Session, attempts: list[Run]) -> None:
+    """Stand in for the daemon until these runs have ended."""
+    node = session.node
+    with _runner(node) as runner:
+        unfinished = {run.id for run in attempts}
+        while unfinished := unfinished & runs.active_ids(node.db):
+            runner.start_queued(time.time())
+            runner.wait(0 if runner.can_start() else history.FOLLOW_SECONDS)
+            runner.reap(time.time())
+
+
+def drain(session: Session) -> list[Run]:
+    """Be the scheduler for one pass, and wait for its runs."""
+    node = session.node
+    if not node.settings.scheduling:
+        message = "The scheduler is switched off on this device."
+        raise RoutinesError(message, "See why: routines status", code="scheduler_stopped")
+    node.become_scheduler()
+    attempts = runs.queued(node.db) + catch_up(session)
+    see_through(session, attempts)
+    return attempts
+
+
+def _ask_to_stop(node: Node, run: Run) -> None:
+    if run.status == "running" and run.keeper:
+        mailbox.post(mailbox_path(node.home.keepers, run.keeper), run.id)
+    elif run.status == "queued":
+        cancelled = run.end("cancelled", time.time(), "cancelled", "Cancelled before it started.")
+        with node.db.transaction():
+            runs.finish(node.db, cancelled, was="queued")
+
+
+@contextmanager
+def _runner(node: Node) -> Iterator[Runner]:
+    runner = Runner(node, DaemonLog(node.home))
+    try:
+        yield runner
+    finally:
+        runner.release_keeper()
+        presence.wake_all(node.home)
+    if node.settings.services.pruner and not presence.live_daemons(node.home):
+        prune.discard_dead_keepers(node)
+        prune.prune_history(node)

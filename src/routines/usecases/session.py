@@ -1,0 +1,65 @@
+"""A caller's access to routines. Every use case finds them through here, so tenants stay apart."""
+
+import time
+
+import msgspec
+
+from routines.adapters.daemon import presence
+from routines.adapters.home import Home
+from routines.adapters.store import routines, runs
+from routines.adapters.store.database import StoreError
+from routines.engine.node import Node
+from routines.engine.sync import sync
+from routines.model.errors import RoutinesError, did_you_mean
+from routines.model.routine import LOCAL_TENANT, Routine
+
+# What a front end reports as a fault of the machine, with no traceback.
+STORAGE_ERRORS = (OSError, StoreError)
+
+
+class Caller(msgspec.Struct, frozen=True):
+    tenant: str
+
+
+class Session:
+    def __init__(self, node: Node, caller: Caller) -> None:
+        self.node, self.caller = node, caller
+
+    def refresh(self) -> None:
+        """Pick up hand edits, and runs that ended while no daemon was watching."""
+        self.sync()
+        if runs.keepers(self.node.db):
+            from routines.engine.reap import Reaper
+
+            Reaper(self.node, signals=False).reap(time.time())
+
+    def sync(self) -> None:
+        self.node.reload_configuration()
+        if sync(self.node, time.time()):
+            presence.wake_all(self.node.home)
+
+    def routines(self) -> list[Routine]:
+        return routines.present(self.node.db, self.caller.tenant, self.node.device)
+
+    def find(self, name: str) -> Routine | None:
+        """A removed routine too."""
+        name = name.encode(errors="replace").decode()
+        return routines.by_name(self.node.db, self.caller.tenant, self.node.device, name)
+
+    def routine(self, name: str, *, or_removed: bool = False) -> Routine:
+        routine = self.find(name)
+        if routine and (routine.file or or_removed):
+            return routine
+        fix = did_you_mean(name, (each.name for each in self.routines())) or "routines list"
+        raise RoutinesError(f"There is no routine named '{name}'.", fix, code="not_found")
+
+
+def local_node() -> Node:
+    return Node(Home.from_environment())
+
+
+def local_session() -> Session:
+    """Whoever can read the home is the tenant `local`, with every right."""
+    session = Session(local_node(), Caller(LOCAL_TENANT))
+    session.refresh()
+    return session

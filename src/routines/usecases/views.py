@@ -1,0 +1,192 @@
+"""What front ends show. These are also the JSON shapes, so a field never goes or changes."""
+
+import msgspec
+
+from routines.model import instants
+from routines.model.errors import Problem
+from routines.model.instants import iso
+from routines.model.routine import Routine
+from routines.model.run import LATE_AFTER, Run
+
+
+class RoutineView(msgspec.Struct, rename="camel", kw_only=True):
+    name: str
+    description: str | None
+    agent: str | None
+    command: str | None
+    schedule: str | None
+    at: str | None
+    schedule_human: str
+    timezone: str
+    run_once: bool
+    one_shot: bool
+    catchup: bool
+    enabled: bool
+    enable_command: str | None
+    enabled_devices: tuple[str, ...]
+    expired: bool
+    overdue: bool
+    next_run: str | None
+    next_run_human: str | None
+    problem: Problem | None
+    last_run_id: str | None = None
+    last_status: str | None = None
+    last_reason: str | None = None
+    exit_code: int | None = None
+    failure_reason: str | None = None
+    last_run_started_at: str | None = None
+    last_run_completed_at: str | None = None
+    last_success_at: str | None
+    # True of every routine that this version accepts.
+    host_strategy: str = "local"
+    runs_here: bool = True
+    project_group: str = "Operations"
+    devices: tuple[str, ...] = ()
+    projects: tuple[str, ...] = ()
+    workflow: None = None
+    trigger: None = None
+    repo: None = None
+    host: None = None
+    source: None = None
+    source_repo: None = None
+    source_branch: None = None
+
+
+class Tokens(msgspec.Struct, rename="camel"):
+    input: int
+    output: int | None
+    cache_read: int | None
+    cache_write: int | None
+
+
+class RunView(msgspec.Struct, rename="camel", kw_only=True):
+    job_name: str
+    run_id: str
+    status: str
+    reason: str | None
+    error_message: str | None
+    repair: str | None
+    trigger_kind: str
+    scheduled_for: str | None
+    started_at: str | None
+    started_human: str
+    completed_at: str | None
+    deadline: str | None
+    duration: int | None
+    late: bool
+    late_by_ms: int | None
+    exit_code: int | None
+    pid: int | None
+    skip_reason: str | None
+    active_run_id: str | None
+    missed_until: str | None
+    missed_count: int | None
+    agent: str | None
+    model: str | None
+    session_id: str | None
+    tokens: Tokens | None
+    cost_usd: float | None
+    output_pruned: bool
+
+
+def routine_view(routine: Routine, last: Run | None, now: float) -> RoutineView:
+    definition = routine.definition
+    overdue = routine.next_slot is not None and routine.next_slot < now - LATE_AFTER
+    next_slot = next(iter(upcoming_slots(routine, now, 1)), None) if overdue else routine.next_slot
+    ended = _has_passed(definition.end_at, routine, now)
+    over = routine.spent or _has_passed(definition.at, routine, now)
+    expired = ended or (over and routine.next_slot is None)
+    enabled = routine.enabled and not ended
+    can_enable = not (enabled or expired or routine.problem)
+    view = RoutineView(
+        name=routine.name,
+        description=definition.description,
+        agent=definition.agent,
+        command=definition.command,
+        schedule=definition.schedule,
+        at=definition.at,
+        schedule_human=routine.schedule_words or "Manual",
+        timezone=routine.zone,
+        run_once=definition.one_shot,
+        one_shot=definition.one_shot,
+        catchup=definition.catchup,
+        enabled=enabled,
+        enable_command=f"routines enable {routine.name}" if can_enable else None,
+        enabled_devices=(routine.device,) if enabled else (),
+        expired=expired,
+        overdue=overdue,
+        next_run=optional_iso(next_slot),
+        next_run_human=None if next_slot is None else instants.local(next_slot, routine.zone),
+        problem=routine.problem,
+        last_success_at=optional_iso(routine.last_success_at),
+    )
+    if last:
+        view.last_run_id, view.last_status, view.last_reason = last.id, last.status, last.reason
+        view.exit_code, view.failure_reason = last.exit_code, last.detail if last.reason else None
+        view.last_run_started_at = optional_iso(_began(last))
+        view.last_run_completed_at = optional_iso(last.finished_at)
+    return view
+
+
+def run_view(run: Run, zone: str) -> RunView:
+    late_by, tokens = run.late_by, None
+    if run.input_tokens is not None:
+        cache = run.cache_read_tokens, run.cache_write_tokens
+        tokens = Tokens(run.input_tokens, run.output_tokens, *cache)
+    return RunView(
+        job_name=run.routine_name,
+        run_id=run.id,
+        status=run.status,
+        reason=run.reason,
+        error_message=run.detail,
+        repair=run.repair,
+        trigger_kind=run.trigger_kind,
+        scheduled_for=optional_iso(run.slot),
+        started_at=optional_iso(_began(run)),
+        started_human=instants.local(int(_began(run) or run.created_at), zone),
+        completed_at=optional_iso(run.finished_at),
+        deadline=optional_iso(run.deadline),
+        duration=run.duration_ms,
+        late=late_by is not None,
+        late_by_ms=None if late_by is None else round(late_by * 1000),
+        exit_code=run.exit_code,
+        pid=run.pid,
+        skip_reason=run.reason if run.status == "skipped" else None,
+        active_run_id=run.active_run_id,
+        missed_until=optional_iso(run.missed_until),
+        missed_count=run.missed_count,
+        agent=run.agent,
+        model=run.model,
+        session_id=run.session_id,
+        tokens=tokens,
+        cost_usd=None if run.cost_microusd is None else run.cost_microusd / 1_000_000,
+        output_pruned=bool(run.output_pruned),
+    )
+
+
+def upcoming_slots(routine: Routine, now: float, count: int) -> list[int]:
+    """For a disabled routine, those that it would have if it were enabled now."""
+    from routines.model.timetable import Timetable
+
+    timetable = Timetable(routine.definition, routine.zone)
+    pending = routine.next_slot
+    if not routine.enabled and not routine.spent:
+        pending = timetable.next_after(now)
+    return [] if pending is None else timetable.upcoming(pending, now, count)
+
+
+def optional_iso(instant: float | None) -> str | None:
+    return None if instant is None else iso(instant)
+
+
+def _began(run: Run) -> float | None:
+    """A run with no process stands in history where it was due, or was asked for."""
+    if run.started_at or run.status == "queued":
+        return run.started_at
+    return run.slot if run.status == "missed" else run.created_at
+
+
+def _has_passed(stated: str | None, routine: Routine, now: float) -> bool:
+    if stated is None:
+        return False
+    return instants.parse_instant(stated, instants.find_zone(routine.zone)) <= now
