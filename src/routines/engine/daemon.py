@@ -16,7 +16,7 @@ from routines.adapters.daemon.presence import TICK_SECONDS, DaemonRecord, Presen
 from routines.adapters.files.watcher import Watcher
 from routines.engine import prune, reschedule
 from routines.engine.node import Node
-from routines.engine.runner import Runner
+from routines.engine.runner import BURST_LEAD_SECONDS, Runner
 from routines.engine.sync import sync
 from routines.model.errors import Problem, RoutinesError
 from routines.model.units import MINUTE, plural
@@ -76,17 +76,24 @@ class Daemon:
         self._when_due(self._rescan)
         with self._service("reaper"):
             self._runner.reap(time.time())
-        until_slot = self._fire()
+        slot = self._fire()
+        imminent = slot - time.time() <= BURST_LEAD_SECONDS
         # Housekeeping gives way to runs that are due, but not for ever.
-        if until_slot > 0 or time.monotonic() - self._due[self._prune] > UPKEEP_SECONDS:
+        if not imminent or time.monotonic() - self._due[self._prune] > UPKEEP_SECONDS:
             self._when_due(self._upkeep, self._prune)
         self._when_due(self._beat)
-        if self._failing:
-            return min(until_slot, RETRY_SECONDS)
-        return min(until_slot, min(self._due.values()) - time.monotonic())
+        until_slot = slot - time.time()
+        if imminent:
+            return until_slot
+        # Wake a little early: for a burst, and as the kernel overshoots by 0.1% of a wait.
+        pauses = [
+            until_slot - BURST_LEAD_SECONDS + 0.01,
+            min(self._due.values()) - time.monotonic(),
+        ]
+        return min(*pauses, RETRY_SECONDS if self._failing else math.inf)
 
     def _fire(self) -> float:
-        """Returns the time until the next slot."""
+        """Returns when it next has something to do."""
         now = time.time()
         if now < self._clock - reschedule.CLOCK_STEP_SECONDS:
             self._due[self._upkeep] = -math.inf
@@ -94,12 +101,15 @@ class Daemon:
         if self._node.settings.scheduling:
             with self._service("scheduler"):
                 self._runner.fire(now)
-                return 0 if self._runner.has_work(now) else self._runner.next_slot() - time.time()
+                if self._runner.has_work(now):
+                    return now
+                slot = self._runner.next_slot()
+                if 0 < slot - time.time() <= BURST_LEAD_SECONDS:
+                    self._runner.fire_burst(slot)
+                return self._runner.next_slot()
         return math.inf
 
     def _sleep(self, seconds: float) -> None:
-        # The kernel may overshoot a wait by 0.1% of its length, so end on a short one.
-        seconds = seconds - 0.1 if seconds > 0.2 else seconds
         ready = self._runner.wait(seconds, [self._signals, self._presence.inbox])
         signals = os.read(self._signals, 4096) if self._signals in ready else b""
         messages = mailbox.collect(self._presence.inbox) if self._presence.inbox in ready else []

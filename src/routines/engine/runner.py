@@ -2,7 +2,9 @@
 
 import math
 import select
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from routines.adapters.daemon import health
 from routines.adapters.daemon.log import DaemonLog
@@ -16,7 +18,13 @@ from routines.model.run import Run
 
 # Small enough that the first runs of a burst start while the rest are still being claimed.
 BATCH = 100
+BURST = 1000
+BURST_LEAD_SECONDS = 0.15
 STRAY_STEP_SECONDS = 0.2
+
+
+class _ClockJumpedError(Exception):
+    """The machine slept or its clock was set, so a claim prepared early no longer holds."""
 
 
 class Runner:
@@ -37,15 +45,33 @@ class Runner:
             return []
         with node.db.transaction():
             claimed = schedule.claim_due(node, now, BATCH)
-            admitted = self._admit(now)
+            admitted = self._admit(now, BATCH)
         self._launch(admitted)
         self._report([run for run in claimed if not run.active])
         return claimed
 
+    def fire_burst(self, slot: float) -> None:
+        """If many routines are due at `slot`, a moment from now, do their paperwork meanwhile.
+
+        The commit waits for the slot, so nothing is visible early, and a pause or an edit
+        falls wholly before the claim or after it.
+        """
+        node = self._node
+        if routines.count_due(node.db, node.device, slot, BATCH) < BATCH:
+            return
+        with suppress(_ClockJumpedError):
+            with node.db.transaction():
+                schedule.claim_due(node, slot, BURST, early=True)
+                admitted = self._admit(slot, BURST)
+                time.sleep(min(max(slot - time.time(), 0), BURST_LEAD_SECONDS))
+                if not -0.001 < time.time() - slot < 1:
+                    raise _ClockJumpedError
+            self._launch(admitted)
+
     def start_queued(self, now: float, only: str | None = None) -> None:
         if self.can_start(only):
             with self._node.db.transaction():
-                admitted = self._admit(now, only)
+                admitted = self._admit(now, BATCH, only)
             self._launch(admitted)
 
     def has_work(self, now: float) -> bool:
@@ -85,8 +111,8 @@ class Runner:
             self._released.append(self._keeper)
             self._keeper = None
 
-    def _admit(self, now: float, only: str | None = None) -> admit.Admitted:
-        waiting = admit.startable(self._node, BATCH, only)
+    def _admit(self, now: float, limit: int, only: str | None = None) -> admit.Admitted:
+        waiting = admit.startable(self._node, limit, only)
         if not waiting:
             return admit.Admitted()
         return admit.admit(self._node, waiting, self.ready_keeper().name, now)

@@ -15,12 +15,18 @@ from routines.model.units import HOUR, format_duration
 _ABSENT = "The scheduler was stopped or asleep."
 
 
-def claim_due(node: Node, now: float, limit: int) -> list[Run]:
-    """Returns the runs that it recorded, whether queued or already final."""
+def claim_due(node: Node, now: float, limit: int, *, early: bool = False) -> list[Run]:
+    """Returns the runs that it recorded, whether queued or already final.
+
+    `early` says that `now` is still a moment away. A busy routine is then left for later,
+    because its run may yet end in time.
+    """
     db, recorded = node.db, []
     with db.transaction():
         for routine in routines.due(db, node.device, now, limit):
             next_slot, attempts = plan_claim(db, routine, now)
+            if early and not all(run.active for run in attempts):
+                continue
             if routines.advance(db, routine, next_slot, now):
                 recorded += [run for run in attempts if runs.insert(db, run)]
     return recorded

@@ -73,6 +73,11 @@ def due(db: Database, device: str, now: float, limit: int) -> list[Routine]:
     return _select(db, clause, device, now, limit)
 
 
+def count_due(db: Database, device: str, instant: float, limit: int) -> int:
+    some = "SELECT 1 FROM routines WHERE device = ? AND next_slot <= ? LIMIT ?"
+    return int(db.value(f"SELECT COUNT(*) FROM ({some}) AS due", device, instant, limit))
+
+
 def soonest(db: Database, tenant: str, device: str, limit: int) -> list[Routine]:
     clause = f"{_OF_DEVICE} AND next_slot IS NOT NULL ORDER BY next_slot LIMIT ?"
     return _select(db, clause, tenant, device, limit)
@@ -86,15 +91,13 @@ def earliest_slot(db: Database, device: str) -> int | None:
 
 def advance(db: Database, routine: Routine, next_slot: int | None, now: float) -> bool:
     """False if another scheduler has moved the slot since `routine` was read."""
-    return (
-        db.execute(
-            """UPDATE routines SET next_slot = ?, scheduled_at = ?, spent = ?
+    changed = db.execute(
+        """UPDATE routines SET next_slot = ?, scheduled_at = ?, spent = ?
            WHERE id = ? AND next_slot = ?""",
-            *(next_slot, now, int(routine.definition.one_shot and next_slot is None)),
-            *(routine.id, routine.next_slot),
-        )
-        == 1
+        *(next_slot, now, int(routine.definition.one_shot and next_slot is None)),
+        *(routine.id, routine.next_slot),
     )
+    return changed == 1
 
 
 def scheduled_after(db: Database, device: str, instant: float) -> list[Routine]:

@@ -110,14 +110,12 @@ def insert(db: Database, run: Run) -> bool:
 
 
 def start(db: Database, run: Run) -> bool:
-    return (
-        db.execute(
-            """UPDATE runs SET status = 'running', agent = ?, keeper = ?, started_at = ?, deadline = ?
+    changed = db.execute(
+        """UPDATE runs SET status = 'running', agent = ?, keeper = ?, started_at = ?, deadline = ?
            WHERE id = ? AND status = 'queued'""",
-            *(run.agent, run.keeper, run.started_at, run.deadline, run.id),
-        )
-        == 1
+        *(run.agent, run.keeper, run.started_at, run.deadline, run.id),
     )
+    return changed == 1
 
 
 def note_processes(db: Database, runs: Iterable[Run]) -> None:
