@@ -11,7 +11,7 @@ from typing import Any
 import click
 import msgspec
 
-from routines.model.errors import Problem
+from routines.model.errors import Problem, as_text
 
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -32,7 +32,7 @@ def examples(*lines: str) -> str:
 def inert(text: str) -> str:
     if text.isprintable():
         return text
-    return re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text).encode(errors="replace").decode()
+    return as_text(re.sub(f"{_ESCAPES}|{_CONTROLS}", "", text))
 
 
 def one_line(text: str) -> str:

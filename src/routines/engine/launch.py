@@ -4,6 +4,8 @@ import os
 import shlex
 from pathlib import Path
 
+import msgspec
+
 from routines.adapters import environment, run_files
 from routines.adapters.harnesses import harness_for
 from routines.adapters.harnesses.install import Install, find_install, which
@@ -35,9 +37,11 @@ def plan_launch(node: Node, routine: Routine, run: Run, now: float) -> Launch:
     if routine.problem:
         raise ProblemError(routine.problem)
     try:
-        return _plan(node, routine, run, now)
-    except OSError as error:
+        launch = _plan(node, routine, run, now)
+        msgspec.json.encode(launch)  # If it cannot be sent, fail it alone and not its batch.
+    except (OSError, UnicodeError) as error:
         raise RoutinesError(f"Cannot prepare the run: {error}", code="setup_failed") from None
+    return launch
 
 
 def _plan(node: Node, routine: Routine, run: Run, now: float) -> Launch:

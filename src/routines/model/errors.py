@@ -21,8 +21,8 @@ class RoutinesError(Exception):
     """A failure to show to the user as it is, with no traceback."""
 
     def __init__(self, message: str, fix: str | None = None, *, code: str = "invalid") -> None:
-        super().__init__(message)
-        self.problem = Problem(code, message, fix)
+        super().__init__(as_text(message))
+        self.problem = Problem(code, str(self), fix and as_text(fix))
 
 
 class ProblemError(RoutinesError):
@@ -47,7 +47,12 @@ class FileError(RoutinesError):
     def __init__(self, file: str, line: int, message: str, fix: str | None) -> None:
         super().__init__(f"{file}:{line}: {message}")
         self.cause = message
-        self.problem = Problem("invalid_file", str(self), fix, file, line)
+        self.problem = Problem("invalid_file", str(self), fix and as_text(fix), as_text(file), line)
+
+
+def as_text(text: str) -> str:
+    """Paths and arguments can hold bytes that are not text, which JSON and SQL refuse."""
+    return text.encode(errors="replace").decode()
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:

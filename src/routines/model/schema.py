@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from routines.model.errors import FieldError, KeyPath, did_you_mean
+from routines.model.errors import FieldError, KeyPath, as_text, did_you_mean
 
 Tree = str | list["Tree"] | dict[str, "Tree"]
 
@@ -95,6 +95,6 @@ def _scalar(text: str, kind: inspect.Type, path: KeyPath) -> object:
 
 
 def _text(text: str, path: KeyPath) -> str:
-    if "\0" in text or text.encode(errors="replace").decode() != text:
+    if "\0" in text or as_text(text) != text:
         raise FieldError(path, f"'{dotted(path)}' holds bytes that are not text.", "Remove them.")
     return text

@@ -12,8 +12,8 @@ from routines.adapters.files.yaml_writer import Value, apply_changes
 from routines.adapters.home import Home, abbreviate, resolve
 from routines.model import instants
 from routines.model.definition import Definition
-from routines.model.errors import FileError, RoutinesError
-from routines.model.schema import Tree
+from routines.model.errors import FileError, RoutinesError, did_you_mean
+from routines.model.schema import Tree, dotted
 from routines.usecases.preview import zone_for_new_routine
 
 Changes = dict[tuple[str, ...], Value]
@@ -46,6 +46,15 @@ def make_draft(name: str, text: str, origin: Path, changes: Changes) -> Draft:
     except FileError as error:
         # Its line number is in text that the caller has never seen.
         raise RoutinesError(error.cause, error.problem.repair) from None
+
+
+def check_removals(changes: Changes, stated: dict[str, Tree]) -> None:
+    for path in (path for path, value in changes.items() if value is None):
+        holder = stated.get(path[0]) if path[1:] else stated
+        keys = holder if isinstance(holder, dict) else {}
+        if path[-1] not in keys:
+            fix = did_you_mean(path[-1], keys) or "See its keys with: routines view NAME"
+            raise RoutinesError(f"The file has no '{dotted(path)}' to remove.", fix)
 
 
 def anchor(home: Home, changes: Changes, stated: dict[str, Tree], now: float) -> Changes:

@@ -64,6 +64,7 @@ def edit(session: Session, name: str, changes: Changes) -> Saved:
         path = listing.file_of(session, session.routine(name))
         text = routine_files.read(path)
         stated = drafts.stated_keys(text, path)
+        drafts.check_removals(changes, stated)
         changes = drafts.anchor(session.node.home, changes, stated, time.time())
         return _save(session, name, drafts.make_draft(name, text, path, changes), enable=None)
 

@@ -9,7 +9,7 @@ import msgspec
 from routines.adapters import run_files
 from routines.adapters.disk import Tail
 from routines.adapters.store import history, runs
-from routines.model.errors import RoutinesError
+from routines.model.errors import RoutinesError, as_text
 from routines.model.routine import Routine
 from routines.model.run import Run
 from routines.model.stats import Stats, summarise
@@ -41,7 +41,7 @@ def pick_run(session: Session, name: str, run_id: str | None, *, finished: bool 
     """By default the newest run that was not passed over; failing that, the newest of any."""
     db, routine = session.node.db, session.routine(name, or_removed=True)
     if run_id is not None:
-        run = runs.by_id(db, run_id.encode(errors="replace").decode())
+        run = runs.by_id(db, as_text(run_id))
         if run is None or run.routine_id != routine.id:
             message = f"'{name}' has no run '{run_id}'."
             raise RoutinesError(message, f"routines runs {name}", code="not_found")

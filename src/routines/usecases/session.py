@@ -10,7 +10,7 @@ from routines.adapters.store import routines, runs
 from routines.adapters.store.database import StoreError
 from routines.engine.node import Node
 from routines.engine.sync import sync
-from routines.model.errors import RoutinesError, did_you_mean
+from routines.model.errors import RoutinesError, as_text, did_you_mean
 from routines.model.routine import LOCAL_TENANT, Routine
 
 # What a front end reports as a fault of the machine, with no traceback.
@@ -43,8 +43,7 @@ class Session:
 
     def find(self, name: str) -> Routine | None:
         """A removed routine too."""
-        name = name.encode(errors="replace").decode()
-        return routines.by_name(self.node.db, self.caller.tenant, self.node.device, name)
+        return routines.by_name(self.node.db, self.caller.tenant, self.node.device, as_text(name))
 
     def routine(self, name: str, *, or_removed: bool = False) -> Routine:
         routine = self.find(name)

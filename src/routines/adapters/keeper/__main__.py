@@ -108,9 +108,8 @@ class Keeper:
     def _start(self, launch: Launch) -> None:
         try:
             child = Child(launch, self._env)
-        except OSError as error:
-            cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-            self._journal.add(Ended(launch.run_id, time.time(), spawn_error=cause))
+        except (OSError, ValueError) as error:
+            self._journal.add(Ended(launch.run_id, time.time(), spawn_error=str(error)))
             return
         self._journal.add(Started(launch.run_id, child.pid, time.time()))
         self._children[child.pid] = self._runs[launch.run_id] = child
@@ -153,7 +152,8 @@ class Keeper:
         for child in self._runs.values():
             if now >= child.deadline:
                 child.stop("timeout")
-        self._advance_terminations(now)
+        with suppress(OSError):  # Out of descriptors, say. The next review tries again.
+            self._advance_terminations(now)
         self._next_review = math.inf
         for child in list(self._runs.values()):
             if child.termination:

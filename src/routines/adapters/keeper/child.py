@@ -20,7 +20,7 @@ _RESET_SIGNALS = (
 
 class Child:
     def __init__(self, launch: Launch, inherited_env: Mapping[str, str]) -> None:
-        """Starts the process, or raises OSError."""
+        """Starts the process, or raises OSError or ValueError."""
         self.launch = launch
         self.pipes: dict[int, CappedLog] = {}  # Those still open.
         self.exit_code: int | None = None
@@ -29,7 +29,7 @@ class Child:
         self._input_bytes = 0
         try:
             self.pid = self._spawn(inherited_env)
-        except OSError:
+        except (OSError, ValueError):
             for pipe in self.pipes:
                 os.close(pipe)
             raise

@@ -1,0 +1,52 @@
+"""Install what the tests need, then run the linters and the tests. Arguments go to pytest."""
+
+import json
+import os
+import shutil
+import sys
+
+from bootstrap import ROOT, install, run
+
+CLAUDE_CODE = "2.1.358"
+TOOLS = ROOT / ".tools"
+# Each program, and the Debian package that has it.
+PROGRAMS = {"bwrap": "bubblewrap", "git": "git", "npm": "npm", "systemd-analyze": "systemd"}
+
+
+def install_programs():
+    missing = [package for program, package in PROGRAMS.items() if not shutil.which(program)]
+    if not missing:
+        return
+    if not shutil.which("apt-get"):
+        sys.exit(f"The tests need Linux, with these installed: {', '.join(missing)}")
+    apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    apt = apt if os.geteuid() == 0 else ["sudo", *apt]
+    run(*apt, "update")
+    run(*apt, "install", "--yes", "--no-install-recommends", *missing)
+
+
+def install_claude_code():
+    """The tests' own copy. They never run one that is already on this machine."""
+    package = "@anthropic-ai/claude-code"
+    manifest = TOOLS / "node_modules" / package / "package.json"
+    if not manifest.exists() or json.loads(manifest.read_text())["version"] != CLAUDE_CODE:
+        quiet = ["--no-audit", "--no-fund", "--no-package-lock", "--loglevel=error"]
+        run("npm", "install", "--prefix", TOOLS, *quiet, f"{package}@{CLAUDE_CODE}")
+
+
+def main():
+    os.chdir(ROOT)
+    install_programs()
+    install_claude_code()
+    tools = install(ROOT / ".venv", "--editable", f"{ROOT}[dev]")
+    run(tools / "python", "-m", "compileall", "-q", "src")
+    run(tools / "ruff", "check")
+    run(tools / "ruff", "format", "--check")
+    run(tools / "mypy")
+    run(tools / "lint-imports", "--no-logo")
+    # Most tests wait for real processes, so more workers than cores is quicker.
+    run(tools / "pytest", "-q", "--numprocesses=4", *sys.argv[1:])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.box import ROOT, Box
+from support.rig import Rig
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=200,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def box(tmp_path):
+    box = Box(tmp_path)
+    yield box
+    box.clean_up()
+
+
+@pytest.fixture
+def rig(box, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("ROUTINES_") or name == "TZ"]:
+        monkeypatch.delenv(name)
+    for name, value in box.env.items():
+        monkeypatch.setenv(name, value)
+    rig = Rig(box)
+    yield rig
+    rig.close()
+
+
+@pytest.fixture
+def claude(box):
+    """Puts the real Claude Code, from this checkout's own install, first on the box's PATH."""
+    program = ROOT / ".tools" / "node_modules" / ".bin" / "claude"
+    assert program.exists(), "Run scripts/test.py, which installs Claude Code"
+    (box.bin / "claude").symlink_to(program)
+
+
+@pytest.fixture
+def checkout(box):
+    folder = box.user_home / "src" / "shop"
+    folder.mkdir(parents=True)
+    (folder / "README.md").write_text("A shop.\n")
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for step in (["init"], ["add", "."], [*identity, "commit", "-m", "Sell teapots"]):
+        subprocess.run(["git", *step], cwd=folder, env=box.env, check=True, capture_output=True)
+    return folder

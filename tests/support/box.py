@@ -1,0 +1,154 @@
+"""A user's machine in miniature: a scratch HOME, and the real command run in it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(sys.executable).with_name("routines")
+PATIENCE_SECONDS = 60
+
+
+def at(text):
+    return int(datetime.fromisoformat(text).timestamp())
+
+
+def wait_for(condition, what="the condition"):
+    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < give_up_at, f"Timed out waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Box:
+    """The daemon starts only when a test asks, unless it calls `allow_daemon`."""
+
+    def __init__(self, folder):
+        self.program = PROGRAM
+        self.user_home = folder / "home"
+        self.home = self.user_home / ".routines"
+        self.bin = self.user_home / "bin"
+        self.bin.mkdir(parents=True)
+        self.env = {
+            "HOME": str(self.user_home),
+            "PATH": f"{self.bin}:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "ROUTINES_DEVICE": "box",
+            "ROUTINES_DAEMON__ENABLED": "false",
+        }
+        self.manifest = self.home / "devices" / "box" / "device.yml"
+        self._processes = []
+
+    def allow_daemon(self):
+        del self.env["ROUTINES_DAEMON__ENABLED"]
+
+    def call(self, *arguments, status=0, env=None, cwd=None):
+        result = subprocess.run(
+            [self.program, *map(str, arguments)],
+            env=self.env | (env or {}),
+            cwd=cwd or self.user_home,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE_SECONDS,
+        )
+        assert "Traceback" not in result.stderr, result.stderr
+        assert status in (None, result.returncode), result.stdout + result.stderr
+        return result
+
+    def json(self, *arguments, **options):
+        return json.loads(self.call(*arguments, "--json", **options).stdout)
+
+    def spawn(self, *arguments, env=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True} | options
+        process = subprocess.Popen(
+            [self.program, *arguments], env=self.env | (env or {}), cwd=self.user_home, **options
+        )
+        self._processes.append(process)
+        return process
+
+    def start_daemon(self, env=None):
+        daemon = self.spawn("daemon", "run", env=env)
+
+        def is_listed():
+            status = self.json("daemon", "status")
+            return daemon.pid in [status["pid"], *(each["pid"] for each in status["duplicates"])]
+
+        wait_for(is_listed, "the daemon to start")
+        return daemon
+
+    def file(self, name):
+        return self.home / "routines" / f"{name}.yml"
+
+    def write(self, name, text):
+        self.file(name).parent.mkdir(parents=True, exist_ok=True)
+        self.file(name).write_text(text)
+
+    def add(self, name, command, *flags):
+        return self.json("add", name, "--command", command, *flags)
+
+    def script(self, name, body, interpreter="/bin/sh"):
+        path = self.bin / name
+        path.write_text(f"#!{interpreter}\n{body}\n")
+        path.chmod(0o755)
+        return path
+
+    def routine(self, name):
+        return next(each for each in self.json("list") if each["name"] == name)
+
+    def runs(self, name, status=None):
+        return [run for run in self.json("runs", name)["runs"] if status in (None, run["status"])]
+
+    def await_run(self, name, status):
+        return wait_for(lambda: self.runs(name, status), f"a {status} run of {name}")[0]
+
+    def lines(self, file):
+        path = self.user_home / file
+        return path.read_text().splitlines() if path.exists() else []
+
+    def await_pid(self, file):
+        return int(wait_for(lambda: self.lines(file), f"a pid in {file}")[0])
+
+    def processes(self):
+        """Those that this box started, however far they have detached."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("HOME") == str(self.user_home):
+                    found.append(process)
+        return [process for process in found if process.pid != os.getpid()]
+
+    def keeper_pids(self):
+        return [p.pid for p in self.processes() if "routines.adapters.keeper" in _cmdline(p)]
+
+    def clean_up(self):
+        while processes := self.processes():
+            for process in processes:
+                with suppress(psutil.Error):
+                    process.send_signal(signal.SIGKILL)
+            time.sleep(0.02)
+        for process in self._processes:
+            process.kill()
+            process.communicate()
+
+
+def _cmdline(process):
+    with suppress(psutil.Error):
+        return process.cmdline()
+    return []
