@@ -3,6 +3,8 @@
 import shlex
 import subprocess
 
+import pytest
+
 from routines.adapters.store import runs
 from routines.engine import prune
 from routines.model.run import new_run
@@ -46,12 +48,13 @@ def test_output_is_pruned_by_bytes_oldest_first(box):
     assert "pruned" in box.call("report", "job", "--run", history[0]["runId"], status=1).stderr
 
 
-def test_nothing_is_pruned_while_the_settings_are_broken(box):
+@pytest.mark.parametrize("damage", ["history:\n  max_runz: 500\n", ""])
+def test_nothing_is_pruned_while_the_settings_are_broken(box, damage):
     box.add("job", "true")
     (box.home / "config.yml").write_text("history:\n  max_runs: 1\n")
     box.call("run", "job")
-    (box.home / "config.yml").write_text("history:\n  max_runz: 500\n")
-    assert "config.yml:2" in box.call("run", "job").stderr
+    (box.home / "config.yml").write_text(damage)
+    assert "config.yml:" in box.call("run", "job").stderr
     assert len(box.runs("job")) == 2
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from routines.adapters.files import routine_files
 from routines.adapters.files.yaml_reader import Document
-from routines.adapters.files.yaml_writer import apply_changes
+from routines.adapters.files.yaml_writer import apply_changes, change_list
 from routines.model.errors import FileError
 from routines.model.validation import UNAVAILABLE_KEYS
 
@@ -112,6 +112,7 @@ def test_real_comments_stay_comments():
         ("agent: claude\nprompt: x\nallow:\n  tools:\n", 4, "all tools or none", "[]"),
         ("agent: claude\nprompt: x\nallow:\n  tools:\n  - #Read\n", 5, "comment", '"#Read"'),
         ("agent: claude\nprompt: x\nvariables: {date: now}", 3, "variable's name", "last_report"),
+        ("command:\xa0x\ntimeout: 1m", 1, "no-break space", "again"),
         ("just words", 1, "must hold keys", "key: value"),
         ("", 1, "nothing to run", "command"),
     ],
@@ -186,6 +187,17 @@ def test_any_value_survives_being_written(value, text):
     again = apply_changes(changed, {("cwd",): "x"})
     tree = Document(again, "job.yml").tree
     assert (tree["command"], tree["env"]) == (value, {"A": value})
+
+
+NAMES = st.lists(st.sampled_from(["a", "no", "007", "a@b", "é", "x.y"]), unique=True)
+
+
+@given(NAMES, NAMES, st.sampled_from(["", "# Laptop\nroutines: [z]  # none\nconfig: {}\n"]))
+def test_a_changed_list_reads_back(first, second, text):
+    text = change_list(text, "routines", ["z"] if text else [], first)
+    changed = change_list(text, "routines", first, second)
+    assert sorted(Document(changed, "device.yml").tree["routines"]) == sorted(second)
+    assert ("# Laptop" in changed) == ("# Laptop" in text)
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 20), st.text(" \n\t:-#*&!|>[]{}'\"%@?,\\U\0é"))

@@ -5,14 +5,15 @@ and carries the machine through a broken or half-saved edit.
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from routines.adapters import disk
+from routines.adapters.files.text import read_text
 from routines.adapters.home import Home
 from routines.model.errors import FileError, Problem, ProblemError, RoutinesError
 from routines.model.settings import Settings
@@ -27,15 +28,15 @@ class Configuration(msgspec.Struct):
 
 
 class _Reading(msgspec.Struct):
-    stamp: str = ""
+    source: str = ""
     routines: tuple[str, ...] = ()
     settings: dict[str, dict[str, Any]] = {}  # Only those that the file states.
     problem: Problem | None = None
 
 
 def load(home: Home, device: str) -> Configuration:
-    shared = _remembered(home, home.config, _read_config)
-    own = _remembered(home, home.manifest(device), _read_manifest)
+    shared = _current(home, home.config, _parse_config)
+    own = _current(home, home.manifest(device), _parse_manifest)
     merged: dict[str, dict[str, Any]] = {}
     for layer in (shared.settings, own.settings, _from_variables(os.environ)):
         for section, values in layer.items():
@@ -47,86 +48,86 @@ def load(home: Home, device: str) -> Configuration:
     )
 
 
-def variable_for(section: str, key: str) -> str:
-    return f"ROUTINES_{section}__{key}".upper()
-
-
 def set_enabled(home: Home, device: str, names: Collection[str], enabled: bool) -> None:
-    with disk.locked(home.state / "manifest.lock"):
-        listed = set(_intact_manifest(home, device).routines)
-        wanted = listed | set(names) if enabled else listed - set(names)
-        if wanted != listed:
-            _change_manifest(home, device, ("routines",), sorted(wanted))
+    from routines.adapters.files.yaml_writer import change_list
+
+    with _changing_manifest(home, device) as manifest:
+        listed, named = manifest.routines, dict.fromkeys(names)
+        if enabled:
+            manifest.routines = tuple(dict.fromkeys(listed) | named)
+        else:
+            manifest.routines = tuple(name for name in listed if name not in named)
+        if manifest.routines != listed:
+            manifest.source = change_list(manifest.source, "routines", listed, manifest.routines)
 
 
 def set_switch(home: Home, device: str, section: str, key: str, on: bool) -> None:
-    variable = variable_for(section, key)
-    if _from_variables(os.environ).get(section, {}).get(key, on) != on:
-        raise RoutinesError(f"{variable} overrides this switch.", f"unset {variable}")
-    with disk.locked(home.state / "manifest.lock"):
-        _intact_manifest(home, device)
-        _change_manifest(home, device, ("config", section, key), on)
-
-
-def _intact_manifest(home: Home, device: str) -> _Reading:
-    reading = _remembered(home, home.manifest(device), _read_manifest)
-    if reading.problem:
-        raise ProblemError(reading.problem)
-    return reading
-
-
-def _change_manifest(
-    home: Home, device: str, key: tuple[str, ...], value: list[str] | bool
-) -> None:
     from routines.adapters.files.yaml_writer import apply_changes
 
+    variable = f"ROUTINES_{section}__{key}".upper()
+    if _from_variables(os.environ).get(section, {}).get(key, on) != on:
+        raise RoutinesError(f"{variable} overrides this switch.", f"unset {variable}")
+    with _changing_manifest(home, device) as manifest:
+        manifest.settings.setdefault(section, {})[key] = on
+        manifest.source = apply_changes(manifest.source, {("config", section, key): on})
+
+
+@contextmanager
+def _changing_manifest(home: Home, device: str) -> Iterator[_Reading]:
     path = home.manifest(device)
-    text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
-    disk.replace_file(path, apply_changes(text, {key: value}).encode())
+    with disk.locked(home.state / "manifest.lock"):
+        manifest = _current(home, path, _parse_manifest)
+        if manifest.problem:
+            raise ProblemError(manifest.problem)
+        before = manifest.source
+        yield manifest
+        if manifest.source != before:
+            disk.replace_file(path, manifest.source.encode())
+            _remember(home, path, manifest)
 
 
-def _remembered(home: Home, path: Path, read: Callable[[Path], _Reading]) -> _Reading:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
+def _current(home: Home, path: Path, parse: Callable[[str, Path], _Reading]) -> _Reading:
+    if not os.path.lexists(path):
         return _Reading()
-    memory = home.state / "parsed" / f"{path.stem}.json"
     try:
-        last = msgspec.json.decode(memory.read_bytes(), type=_Reading)
+        last = msgspec.json.decode(_memory(home, path).read_bytes(), type=_Reading)
     except (FileNotFoundError, msgspec.DecodeError):
         last = _Reading()
-    if last.stamp == disk.stamp(status):
-        return last
-    stamp = disk.stamp(status) if disk.is_settled(status) else ""
     try:
-        reading = read(path)
+        source = read_text(path, MAX_FILE_BYTES)
+        if source and source == last.source:
+            return last
+        if not source.strip() and (last.routines or last.settings):
+            fix = "If it should state nothing, delete it."
+            raise FileError(str(path), 1, "The file is empty, as if a save had failed.", fix)
+        reading = parse(source, path)
     except FileError as error:
-        reading = msgspec.structs.replace(last, problem=error.problem)
-    reading.stamp = stamp
-    with suppress(OSError):  # On a full disk, the next command parses again.
-        disk.replace_file(memory, msgspec.json.encode(reading), durable=False)
+        return msgspec.structs.replace(last, problem=error.problem)
+    _remember(home, path, reading)
     return reading
 
 
-def _read_config(path: Path) -> _Reading:
-    from routines.adapters.files.yaml_reader import Document, read_text
+def _memory(home: Home, path: Path) -> Path:
+    return home.state / "parsed" / f"{path.stem}.json"
+
+
+def _remember(home: Home, path: Path, reading: _Reading) -> None:
+    with suppress(OSError):  # On a full disk, the next command parses again.
+        disk.replace_file(_memory(home, path), msgspec.json.encode(reading), durable=False)
+
+
+def _parse_config(source: str, path: Path) -> _Reading:
+    from routines.adapters.files.yaml_reader import Document
     from routines.model.setting_rules import stated_settings
 
-    document = Document(read_text(path, MAX_FILE_BYTES), str(path))
-    return _Reading(settings=document.build(stated_settings))
+    return _Reading(source, settings=Document(source, str(path)).build(stated_settings))
 
 
-def _read_manifest(path: Path) -> _Reading:
-    from routines.adapters.files.yaml_reader import Document, read_text
+def _parse_manifest(source: str, path: Path) -> _Reading:
+    from routines.adapters.files.yaml_reader import Document
     from routines.model.setting_rules import stated_manifest
 
-    document = Document(read_text(path, MAX_FILE_BYTES), str(path))
-    if document.tree is None:
-        raise FileError(
-            str(path), 1, "The file is empty.", "To enable nothing, write: routines: []"
-        )
-    routines, settings = document.build(stated_manifest)
-    return _Reading(routines=routines, settings=settings)
+    return _Reading(source, *Document(source, str(path)).build(stated_manifest))
 
 
 def _from_variables(environment: Mapping[str, str]) -> dict[str, dict[str, Any]]:

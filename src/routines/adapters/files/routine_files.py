@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from routines.adapters import disk
+from routines.adapters.files.text import read_text
 from routines.adapters.home import Home
 from routines.model.definition import Definition
 from routines.model.errors import FileError
@@ -50,8 +51,6 @@ def is_settled(home: Home, found: Found) -> bool:
 
 
 def read(path: Path) -> str:
-    from routines.adapters.files.yaml_reader import read_text
-
     return read_text(path, MAX_FILE_BYTES)
 
 

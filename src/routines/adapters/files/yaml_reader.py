@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ruamel.yaml import YAML, events
@@ -12,7 +11,6 @@ from ruamel.yaml.reader import ReaderError
 
 from routines.model.errors import FieldError, FileError, KeyPath
 from routines.model.schema import Tree
-from routines.model.units import format_size
 
 MAX_DEPTH = 16
 MAX_ALIASES = 32
@@ -21,22 +19,6 @@ Result = TypeVar("Result")
 
 _KEY_AND_VALUE = re.compile(r"\s*(?P<key>(?:- +)?[\w.-]+: +|- +)(?P<value>\S.*)")
 _SWALLOWED_TEXT = re.compile(r"\s+#+[^\s#]")
-
-
-def read_text(path: Path, limit: int) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        message, fix = f"Cannot read the file: {error.strerror}.", "Check its path and permissions."
-        raise FileError(str(path), 1, message, fix) from None
-    if len(content) > limit:
-        raise FileError(str(path), 1, f"The file is over {format_size(limit)}.", "Shorten it.")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise FileError(str(path), line, "The file is not UTF-8.", "Save it as UTF-8.") from None
 
 
 class Document:
@@ -169,4 +151,10 @@ class Document:
         return self._error(line, message, f"Write: {stated['key']}{quoted}")
 
     def _error(self, line: int, message: str, fix: str | None) -> FileError:
+        # Pasted from a web page, this is invisible, and is reported as some other fault nearby.
+        for near in range(max(line - 1, 0), min(line + 2, len(self._source))):
+            if re.match(r" *([\w.-]+:|-)?\xa0", self._source[near]):
+                line, message = near, "YAML does not count a no-break space (U+00A0) as a space."
+                fix = "Type the spaces of this line again."
+                break
         return FileError(self._file, line + 1, message, fix)

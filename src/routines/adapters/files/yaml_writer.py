@@ -1,8 +1,9 @@
 """Changes to a YAML file that keep its comments, and every other value as it was typed."""
 
 import io
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -38,6 +39,24 @@ def apply_changes(text: str, changes: Changes) -> str:
         _change(document, path, value)
     yaml.dump(document, output)
     return output.getvalue().replace("\n", "\r\n" if "\r\n" in text else "\n")
+
+
+def change_list(text: str, key: str, old: Sequence[str], new: Sequence[str]) -> str:
+    """Change a top-level list that holds `old`. With thousands of items a parse takes a second,
+    so a list that still stands as it was written here is replaced as text.
+    """
+
+    def block(items: Sequence[str]) -> str:
+        written = (
+            item if _READS_AS_TEXT.fullmatch(item) else json.dumps(item, ensure_ascii=False)
+            for item in items
+        )
+        return f"\n{key}:" + ("".join(f"\n  - {item}" for item in written) or " []") + "\n"
+
+    if not text:
+        return block(new)[1:]
+    before, found, after = f"\n{text}".partition(block(old))
+    return (before + block(new) + after)[1:] if found else apply_changes(text, {(key,): list(new)})
 
 
 def _change(mapping: Any, path: tuple[str, ...], value: Value) -> None:

@@ -1,0 +1,22 @@
+"""Reading a file that a person wrote."""
+
+from pathlib import Path
+
+from routines.model.errors import FileError
+from routines.model.units import format_size
+
+
+def read_text(path: Path, limit: int) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        message, fix = f"Cannot read the file: {error.strerror}.", "Check its path and permissions."
+        raise FileError(str(path), 1, message, fix) from None
+    if len(content) > limit:
+        raise FileError(str(path), 1, f"The file is over {format_size(limit)}.", "Shorten it.")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FileError(str(path), line, "The file is not UTF-8.", "Save it as UTF-8.") from None
