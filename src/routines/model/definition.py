@@ -6,23 +6,48 @@ import msgspec
 
 Mode = Literal["plan", "edit", "auto", "skip", "full"]
 Effort = Literal["auto", "low", "medium", "high", "xhigh", "max", "fast", "default", "detailed"]
+Strategy = Literal["pinned", "available", "balanced"]
 
 _EFFORT_SYNONYMS = {"fast": "low", "default": "auto", "detailed": "high"}
 
 
-class Allow(msgspec.Struct, frozen=True, omit_defaults=True):
+class Allow(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     dirs: tuple[str, ...] = ()
+    read_dirs: tuple[str, ...] = ()
     tools: tuple[str, ...] | None = None
+    sites: tuple[str, ...] | None = None
 
 
-class AgentConfig(msgspec.Struct, frozen=True, omit_defaults=True):
-    model: str | None = None
-    reasoning: Effort | None = None
+class McpServer(msgspec.Struct, frozen=True, omit_defaults=True):
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+
+
+class Loop(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    until: Literal["signal"] | None = None
+    max_iterations: int = 1000
+    budget: int | None = None  # Tokens, cache included.
+    interval: str = "0"
+
+
+class Source(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """Where a project's routine was copied from."""
+
+    kind: Literal["project"]
+    project_path: str
+    repo: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+    digest: str | None = None  # Of the project's file, when it was copied.
 
 
 class Definition(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     name: str | None = None
     description: str | None = None
+    projects: tuple[str, ...] = ()
 
     schedule: str | None = None
     at: str | None = None
@@ -34,14 +59,24 @@ class Definition(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"
 
     command: str | None = None
     agent: str | None = None
+    workflow: str | None = None
     prompt: str | None = None
     variables: dict[str, str] = {}
     mode: Mode = "auto"
     effort: Effort = "auto"
-    config: AgentConfig = AgentConfig()
+    config: dict[str, str] = {}
+    mcp_servers: dict[str, McpServer] = {}
+    resume: str | None = None
+    loop: Loop | None = None
+    account: str | None = None
+    version: str | None = None
+    strategy: Strategy | None = None
 
+    project: str | None = None
     cwd: str | None = None
     env: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()
+    github: bool = True
     timeout: str = "10m"
     sandbox: bool | None = None
     allow: Allow = Allow()
@@ -50,6 +85,7 @@ class Definition(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"
     enabled: bool | None = None  # Never obeyed: a cloned file must not turn itself on.
     created_at: str | None = None
     actor: str | None = None
+    source: Source | None = None
 
     @property
     def scheduled(self) -> bool:
@@ -60,10 +96,16 @@ class Definition(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"
         return self.run_once or self.at is not None
 
     @property
-    def sandboxed(self) -> bool:
-        return self.agent is not None if self.sandbox is None else self.sandbox
+    def uses_agent(self) -> bool:
+        return bool(self.agent or self.workflow)
 
     @property
-    def effort_level(self) -> str:
-        stated = self.config.reasoning or self.effort
-        return _EFFORT_SYNONYMS.get(stated, stated)
+    def sandboxed(self) -> bool:
+        return self.uses_agent if self.sandbox is None else self.sandbox
+
+    @property
+    def effort_level(self) -> str | None:
+        """None leaves it to the agent."""
+        stated = self.config.get("reasoning", self.effort).lower()
+        level = _EFFORT_SYNONYMS.get(stated, stated)
+        return None if level == "auto" else level

@@ -1,54 +1,22 @@
-"""Agent CLIs, each behind one protocol."""
+"""Agent CLIs, each a `Harness` with a `Reader` for its output."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Protocol
+from functools import cache
+from importlib import import_module
 
-import msgspec
+from routines.adapters.harnesses.base import Harness
+from routines.adapters.harnesses.output import Reader, TextReader
 
-from routines.model.definition import Definition
-from routines.model.errors import Problem
-from routines.model.run import Usage
-
-
-class Invocation(msgspec.Struct):
-    arguments: list[str]
-    env: dict[str, str]
-    stdin: str
+VERIFIED = ("claude", "codex", "gemini", "opencode")
+UNVERIFIED = ("cursor", "droid", "kimi", "grok", "antigravity", "copilot")
+BUILT_IN = (*VERIFIED, *UNVERIFIED)
 
 
-class Answer(msgspec.Struct):
-    """What the agent's own output says, whatever its exit code."""
-
-    report: str
-    usage: Usage
-    concluded: bool  # False if the output stops before the agent's closing event.
-    failure: Problem | None = None
-
-
-class Harness(Protocol):
-    executable: str
-    install_command: str
-    project_settings: Sequence[str]  # Paths in a checkout that can make the agent run code.
-
-    def refusal(self, definition: Definition) -> Problem | None:
-        """Why the definition's restrictions cannot be enforced."""
-
-    def cautions(self, definition: Definition) -> list[str]: ...
-
-    def invocation(
-        self, definition: Definition, prompt: str, folders: Sequence[Path]
-    ) -> Invocation:
-        """`folders` are the working directory, then `allow.dirs`."""
-
-    def read_answer(self, lines: Iterable[bytes], routine_name: str) -> Answer: ...
-
-    def narrate(self, line: bytes) -> list[str]:
-        """One line of output, as text for a person."""
-
-
+@cache
 def harness_for(agent: str) -> Harness:
-    from routines.adapters.harnesses.claude import Claude
+    package = __name__ if agent in VERIFIED else f"{__name__}.unverified"
+    harness: Harness = import_module(f"{package}.{agent}").HARNESS
+    return harness
 
-    harnesses: dict[str, Harness] = {"claude": Claude()}
-    return harnesses[agent]
+
+def reader_for(harness: str | None) -> Reader:
+    return harness_for(harness).reader() if harness in BUILT_IN else TextReader()

@@ -1,113 +1,119 @@
-"""Claude Code, headless: how to start it."""
+"""Claude Code: how to start it."""
 
-from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from routines.adapters.harnesses import Answer, Invocation, claude_output
-from routines.model.definition import Definition
-from routines.model.errors import Problem
+import msgspec
 
-_TOOL_NAMES = {
-    name.lower(): name
-    for name in (
-        *("Bash", "Edit", "Glob", "Grep", "NotebookEdit"),
-        *("Read", "WebFetch", "WebSearch", "Write"),
-    )
-}
+from routines.adapters.harnesses.base import (
+    Harness,
+    Invocation,
+    Login,
+    LoginPlace,
+    Task,
+    inert_prompt,
+)
+from routines.adapters.harnesses.claude_output import ClaudeReader
+from routines.model.tools import EDITING, READING, ToolRule
+
 # Claude Code has path rules for two tools, and they govern the others.
-_PATH_RULE = dict.fromkeys(("Read", "Glob", "Grep"), "Read") | dict.fromkeys(
-    ("Edit", "Write", "NotebookEdit"), "Edit"
-)
-_PLAN_TOOLS = ("Read", "Grep", "Glob")
-_READ_ONLY_TOOLS = (*_PLAN_TOOLS, "WebFetch", "WebSearch")
-_CREDENTIALS = (
-    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-    *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
-)
-_ENVIRONMENT = {
-    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Or `@path` in a prompt sends that file.
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",  # No self-update in the middle of a run.
-}
+_PATH_RULE = dict.fromkeys(READING, "Read") | dict.fromkeys(EDITING, "Edit")
 
 
-class Claude:
-    executable = "claude"
+class Claude(Harness):
+    name = executable = "claude"
     install_command = "npm install -g @anthropic-ai/claude-code"
-    project_settings: Sequence[str] = (".claude", ".mcp.json")
+    reader = ClaudeReader
+    hosts = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
+    project_settings = (".claude", ".mcp.json")
+    key_variables = (
+        *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+    )
+    token_variable = "CLAUDE_CODE_OAUTH_TOKEN"
+    base_url_variable = "ANTHROPIC_BASE_URL"
+    login = LoginPlace("CLAUDE_CONFIG_DIR", "~/.claude", ".credentials.json")
+    login_command = "claude auth login"
+    transcripts = "projects/**/*.jsonl"
 
-    def refusal(self, definition: Definition) -> Problem | None:
-        if definition.mode != "plan" or definition.sandboxed:
-            return None
-        for tool, _ in map(_split_rule, definition.allow.tools or ()):
-            if tool not in _READ_ONLY_TOOLS:
-                return Problem(
-                    "restriction_unenforceable",
-                    f"With no sandbox, nothing keeps {tool} read-only in plan mode.",
-                    f"routines edit {definition.name} --sandbox",
-                )
-        return None
-
-    def cautions(self, definition: Definition) -> list[str]:
-        if not definition.sandboxed or any(name in definition.env for name in _CREDENTIALS):
-            return []
-        return [
-            "The sandbox hides your Claude login, and the routine has no key. Export one, then: "
-            f"routines edit {definition.name} --env ANTHROPIC_API_KEY"
-        ]
-
-    def invocation(
-        self, definition: Definition, prompt: str, folders: Sequence[Path]
-    ) -> Invocation:
+    def invocation(self, task: Task) -> Invocation:
+        self.refuse_options(task)
         arguments = ["-p", "--output-format", "stream-json", "--verbose"]
         # Or the checkout's hooks and MCP servers start by themselves.
         arguments += ["--setting-sources", "user", "--strict-mcp-config"]
-        arguments += _permissions(definition, folders)
-        if folders[1:]:
-            arguments += ["--add-dir", *map(str, folders[1:])]
-        if definition.config.model:
-            arguments.append(f"--model={definition.config.model}")
-        if definition.effort_level != "auto":
-            arguments += ["--effort", definition.effort_level]
-        if prompt.lstrip().startswith("/"):
-            prompt = f"Task:\n{prompt}"  # Or its first word runs as a CLI command.
-        return Invocation(arguments, _ENVIRONMENT, prompt)
+        arguments += _permissions(task)
+        options = {
+            "--add-dir": [str(folder) for folder in task.folders[1:]],
+            "--mcp-config": [str(task.private / "mcp.json")] if task.servers else [],
+            "--disallowedTools": ["WebSearch"] if task.limited_network else [],
+        }
+        arguments += [
+            word for flag, values in options.items() if values for word in (flag, *values)
+        ]
+        settings = {"--model": task.model, "--effort": task.effort, "--resume": task.resume}
+        arguments += [f"{flag}={value}" for flag, value in settings.items() if value]
+        if task.resume:
+            arguments.append("--allow-account-switch")
+        servers = {
+            name: {"type": "http" if server.url else "stdio", **msgspec.to_builtins(server)}
+            for name, server in task.servers.items()
+        }
+        return Invocation(
+            arguments=arguments,
+            stdin=inert_prompt(task.prompt),
+            env={"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"},  # Or `@path` in a prompt sends that file.
+            defaults={
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                "CLAUDE_CODE_MAX_RETRIES": "4",  # Eight seconds of them; its own ten take minutes.
+            },
+            files={"mcp.json": msgspec.json.encode({"mcpServers": servers}).decode()},
+            continuation=["--continue"],
+        )
 
-    def read_answer(self, lines: Iterable[bytes], routine_name: str) -> Answer:
-        return claude_output.read_answer(lines, routine_name)
-
-    def narrate(self, line: bytes) -> list[str]:
-        return claude_output.narrate(line)
-
-
-def _permissions(definition: Definition, folders: Sequence[Path]) -> list[str]:
-    listed = definition.allow.tools
-    if listed is None and definition.mode == "plan":
-        listed = _PLAN_TOOLS  # Claude Code's own plan mode lets shell commands through.
-    if listed is not None:
-        return _only(listed, folders)
-    if definition.mode == "edit":
-        return ["--permission-mode", "acceptEdits"]
-    if definition.mode == "auto" and not definition.sandboxed:
-        return ["--permission-mode", "auto"]  # With no sandbox, its own judge is the only guard.
-    return ["--dangerously-skip-permissions"]
+    def describe_login(self, content: bytes, folder: Path) -> Login:
+        login = Login(expires_at=msgspec.json.decode(content)["claudeAiOauth"]["expiresAt"] / 1000)
+        # With the default folder, this file is beside it instead of inside.
+        for profile in (folder / ".claude.json", folder.with_name(f"{folder.name}.json")):
+            with suppress(OSError, msgspec.DecodeError):
+                found = msgspec.json.decode(profile.read_bytes(), type=_Profile)
+                login.email = login.email or found.oauth_account.email_address
+        return login
 
 
-def _only(listed: Sequence[str], folders: Sequence[Path]) -> list[str]:
+class _Identity(msgspec.Struct, rename="camel"):
+    email_address: str
+
+
+class _Profile(msgspec.Struct, rename="camel"):
+    oauth_account: _Identity
+
+
+def _permissions(task: Task) -> list[str]:
+    servers = [f"mcp__{name}" for name in task.servers]
+    if task.tools is not None:
+        return _only(task.tools, task.folders)
+    if task.mode == "plan":
+        # Claude Code's own plan mode lets shell commands through.
+        return _only([ToolRule(tool) for tool in (*READING, *servers)], task.folders)
+    if task.mode == "skip" or (task.mode == "auto" and task.sandboxed):
+        return ["--dangerously-skip-permissions"]
+    # With no sandbox, its own judge is auto's only guard.
+    arguments = ["--permission-mode", "acceptEdits" if task.mode == "edit" else "auto"]
+    return [*arguments, "--allowedTools", *servers] if servers else arguments
+
+
+def _only(listed: list[ToolRule], folders: list[Path]) -> list[str]:
     """`--allowedTools` merely pre-approves; `--tools` and `dontAsk` deny the rest."""
-    tools, rules = [], []
-    for tool, scope in map(_split_rule, listed):
-        tools.append(tool)
-        if scope:
-            rules.append(_PATH_RULE.get(tool, tool) + scope)
-        elif tool in _PATH_RULE:
-            rules += [f"{_PATH_RULE[tool]}(/{folder.resolve()}/**)" for folder in folders]
+    rules = []
+    for rule in listed:
+        tool = _PATH_RULE.get(rule.tool, rule.tool)
+        if rule.tool in _PATH_RULE and not rule.scope:
+            rules += [f"{tool}(/{folder}/**)" for folder in folders]
         else:
-            rules.append(tool)
-    arguments = ["--permission-mode", "dontAsk", "--tools", ",".join(dict.fromkeys(tools))]
+            rules.append(str(ToolRule(tool, rule.scope)))
+    tools = dict.fromkeys(rule.tool for rule in listed if not rule.mcp)
+    arguments = ["--permission-mode", "dontAsk", "--tools", ",".join(tools)]
     return [*arguments, "--allowedTools", *dict.fromkeys(rules)] if rules else arguments
 
 
-def _split_rule(rule: str) -> tuple[str, str]:
-    """`web_search` is WebSearch with no scope; `Bash(git *)` is Bash with `(git *)`."""
-    name, bracket, rest = rule.partition("(")
-    return _TOOL_NAMES.get(name.lower().replace("_", ""), name), bracket + rest
+HARNESS = Claude()

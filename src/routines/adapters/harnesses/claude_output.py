@@ -1,34 +1,50 @@
-"""Claude Code, headless: how to read its JSON lines."""
+"""Claude Code: how to read its JSON lines."""
 
-from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
-from routines.adapters.harnesses import Answer
-from routines.model.errors import Problem
+from routines.adapters.harnesses.output import (
+    Answer,
+    Count,
+    Dollars,
+    Ending,
+    Failure,
+    Reader,
+    Step,
+    classify,
+    decode,
+    gist,
+    microusd,
+)
 from routines.model.run import Usage
 
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=10**12)]
-_Dollars = Annotated[float, msgspec.Meta(ge=0, lt=10**6)]
+_API_ERRORS = {
+    "authentication_failed": "auth_failed",
+    "billing_error": "no_credit",
+    "rate_limit": "rate_limited",
+    "server_error": "model_unreachable",
+}
 
 
 class _Tokens(msgspec.Struct):
-    input_tokens: _Count = 0
-    output_tokens: _Count = 0
-    cache_read_input_tokens: _Count | None = None
-    cache_creation_input_tokens: _Count | None = None
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
 
 
 class _ModelTokens(msgspec.Struct, rename="camel"):
-    input_tokens: _Count = 0
-    output_tokens: _Count = 0
-    cache_read_input_tokens: _Count | None = None
-    cache_creation_input_tokens: _Count | None = None
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
 
 
 class _Block(msgspec.Struct):
     type: str = ""
+    id: str = ""
+    tool_use_id: str = ""
     text: str = ""
     name: str = ""
     input: dict[str, Any] = {}
@@ -40,6 +56,11 @@ class _Message(msgspec.Struct):
     content: str | list[_Block] = ""
 
 
+class _Limit(msgspec.Struct, rename="camel"):
+    status: str = ""
+    resets_at: Count | None = None
+
+
 class _Event(msgspec.Struct):
     type: str = ""
     subtype: str = ""
@@ -47,105 +68,102 @@ class _Event(msgspec.Struct):
     model: str | None = None
     message: str | _Message = ""
     parent_tool_use_id: str | None = None
+    tool_use_id: str = ""
     error: Any = None
     error_status: int | None = None
+    rate_limit_info: _Limit | None = None
     is_error: bool = False
     result: str | None = None
+    errors: list[str] = []
     api_error_status: int | None = None
-    total_cost_usd: _Dollars | None = None
+    total_cost_usd: Dollars | None = None
     usage: _Tokens | None = None
     model_usage: dict[str, _ModelTokens] = msgspec.field(default={}, name="modelUsage")
 
-    def blocks(self, kind: str) -> list[_Block]:
-        content = self.message.content if isinstance(self.message, _Message) else ""
-        return [] if isinstance(content, str) else [b for b in content if b.type == kind]
+
+_DECODER = msgspec.json.Decoder(_Event)
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+class ClaudeReader(Reader):
+    def __init__(self) -> None:
+        self._opening = _Event()
+        self._result: _Event | None = None
+        self._last_text = self._api_error = ""
+        self._resets_at: int | None = None
+        self._calls: dict[str, Step] = {}
+        self._denied: set[str] = set()
 
-
-def _parse(line: bytes) -> _Event:
-    try:
-        return _decode(line)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return _Event()  # The log cap can cut a line in two.
-
-
-def read_answer(lines: Iterable[bytes], routine_name: str) -> Answer:
-    opening, result, last_text, api_error = _Event(), None, "", None
-    for event in map(_parse, lines):
+    def feed(self, line: bytes) -> list[Step]:
+        event = decode(_DECODER, line) or _Event()
         if event.type == "result":
-            result = event
+            self._result = event
         elif event.subtype == "init":
-            opening = event
-        elif event.type == "assistant" and event.error:
-            api_error = str(event.error)
-        elif event.type == "assistant" and not event.parent_tool_use_id:
-            last_text = "\n".join(block.text for block in event.blocks("text")) or last_text
-    usage = _usage(result, opening)
-    if result is None:
-        return Answer(last_text, usage, concluded=False)
-    # Not `subtype`, which says "success" on API errors too.
-    if result.is_error:
-        return Answer(last_text, usage, True, _failure(result, api_error, routine_name))
-    return Answer(result.result or "", usage, concluded=True)
+            self._opening = event
+        elif event.subtype == "permission_denied":
+            self._denied.add(event.tool_use_id)
+        elif event.subtype == "api_retry":
+            return [Step("note", f"Retrying after: {event.error_status or 'no connection'}")]
+        elif limit := event.rate_limit_info:
+            self._resets_at = limit.resets_at if limit.status == "rejected" else None
+        content = event.message.content if isinstance(event.message, _Message) else ""
+        blocks = [] if isinstance(content, str) else content
+        steps = [step for block in blocks if (step := self._step(event, block))]
+        if event.error:
+            self._api_error = str(event.error)
+        elif not event.parent_tool_use_id:
+            said = "\n".join(step.text for step in steps if step.kind == "said")
+            self._last_text = said or self._last_text
+        return steps
 
+    def _step(self, event: _Event, block: _Block) -> Step | None:
+        if block.type == "text" and event.type == "assistant":
+            return Step("said", block.text)
+        if block.type == "tool_use":
+            self._calls[block.id] = Step("called", gist(block.input), block.name)
+            return self._calls[block.id]
+        if block.type != "tool_result":
+            return None
+        content = block.content
+        text = content if isinstance(content, str) else " ".join(part.text for part in content)
+        # A tool that was removed is only an error result.
+        removed = block.is_error and "No such tool available" in text[:100]
+        if (call := self._calls.get(block.tool_use_id)) and (
+            removed or block.tool_use_id in self._denied
+        ):
+            return Step("denied", call.text, call.tool)
+        return Step("failed" if block.is_error else "returned", gist(text))
 
-def _usage(result: _Event | None, opening: _Event) -> Usage:
-    if result is None:
-        return Usage(model=opening.model, session_id=opening.session_id)
-    # `modelUsage` counts subagents and side requests, which `usage` leaves out.
-    parts: list[_Tokens | _ModelTokens] = [*result.model_usage.values()]
-    parts = parts or ([result.usage] if result.usage else [])
-    counts = [
-        sum(getattr(part, field) or 0 for part in parts) if parts else None
-        for field in _Tokens.__struct_fields__
-    ]
-    dollars = result.total_cost_usd
-    return Usage(
-        input_tokens=counts[0],
-        output_tokens=counts[1],
-        cache_read_tokens=counts[2],
-        cache_write_tokens=counts[3],
-        cost_microusd=None if dollars is None else round(dollars * 1_000_000),
-        model=opening.model,
-        session_id=result.session_id,
-    )
+    def answer(self, ending: Ending) -> Answer:
+        result = self._result
+        if result is None:
+            known = Usage(model=self._opening.model, session_id=self._opening.session_id)
+            return Answer(self._last_text, known)
+        # Not `subtype`, which says "success" on API errors too.
+        if result.is_error:
+            return Answer(self._last_text, self._usage(result), True, self._failure(result))
+        return Answer(result.result or "", self._usage(result), concluded=True)
 
-
-def _failure(result: _Event, api_error: str | None, routine_name: str) -> Problem:
-    message = (result.result or result.subtype).strip()[:500]
-    if api_error == "authentication_failed" or result.api_error_status in (401, 403):
-        repair = f"routines edit {routine_name} --env ANTHROPIC_API_KEY"
-        return Problem("auth_failed", message, repair)
-    if api_error == "rate_limit" or result.api_error_status == 429:
-        return Problem("rate_limited", message)
-    if api_error == "server_error":
-        return Problem("model_unreachable", message)
-    return Problem("agent_error", message)
-
-
-def narrate(line: bytes) -> list[str]:
-    event = _parse(line)
-    if event.subtype == "api_retry":
-        return [f"! retrying after an API error ({event.error_status or 'no connection'})"]
-    if event.type == "assistant":
-        said = [block.text for block in event.blocks("text")]
-        calls = event.blocks("tool_use")
-        return said + [
-            f"> {call.name}: {_gist(next(iter(call.input.values()), ''))}" for call in calls
+    def _usage(self, result: _Event) -> Usage:
+        # `modelUsage` counts subagents and side requests, which `usage` leaves out.
+        parts: list[_Tokens | _ModelTokens] = [*result.model_usage.values()]
+        parts = parts or ([result.usage] if result.usage else [])
+        counts = [
+            sum(getattr(part, field) or 0 for part in parts) if parts else None
+            for field in _Tokens.__struct_fields__
         ]
-    return [
-        f"  {'!' if block.is_error else '<'} {_gist(_text_of(block))}"
-        for block in event.blocks("tool_result")
-    ]
+        return Usage(
+            input_tokens=counts[0],
+            output_tokens=counts[1],
+            cache_read_tokens=counts[2],
+            cache_write_tokens=counts[3],
+            cost_microusd=microusd(result.total_cost_usd),
+            model=self._opening.model,
+            session_id=result.session_id,
+        )
 
-
-def _text_of(block: _Block) -> str:
-    content = block.content
-    return content if isinstance(content, str) else " ".join(part.text for part in content)
-
-
-def _gist(value: object) -> str:
-    text = " ".join(str(value)[:1000].split())
-    return text if len(text) <= 160 else f"{text[:159]}…"
+    def _failure(self, result: _Event) -> Failure:
+        message = result.result or " ".join(result.errors) or result.subtype
+        failure = classify(message, result.api_error_status)
+        failure.code = _API_ERRORS.get(self._api_error, failure.code)
+        failure.resets_at = self._resets_at if failure.code == "rate_limited" else None
+        return failure

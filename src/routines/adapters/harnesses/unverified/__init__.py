@@ -1,0 +1,1 @@
+"""Agent CLIs driven by their documented flags, whose real binaries have never been run here."""

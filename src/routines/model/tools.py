@@ -1,0 +1,55 @@
+"""`allow.tools`, in the one vocabulary that every harness translates from."""
+
+import re
+
+import msgspec
+
+READING = ("Read", "Grep", "Glob")
+EDITING = ("Edit", "Write", "NotebookEdit")
+WEB = ("WebFetch", "WebSearch")
+RULE_PATTERN = r"\w[\w*-]*(\([^()\n]+\))?"
+
+_SPELLINGS = {name.lower(): name for name in ("Bash", *READING, *EDITING, *WEB)}
+
+
+class ToolRule(msgspec.Struct, frozen=True):
+    """`Bash(git *)` is the tool Bash with the scope `git *`."""
+
+    tool: str
+    scope: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.tool}({self.scope})" if self.scope else self.tool
+
+    @property
+    def mcp(self) -> tuple[str, str | None] | None:
+        """For `mcp__SERVER` or `mcp__SERVER__TOOL`: the server, and the tool if it names one."""
+        if match := re.fullmatch(r"mcp__(.+?)(?:__(.+))?", self.tool):
+            return match[1], None if match[2] == "*" else match[2]
+        return None
+
+    def covers(self, other: "ToolRule") -> bool:
+        return self.tool == other.tool and self.scope in (None, other.scope)
+
+
+def parse_rule(text: str) -> ToolRule:
+    name, _, rest = text.partition("(")
+    scope = rest.removesuffix(")").strip()
+    tool = _SPELLINGS.get(name.lower().replace("_", ""), name)
+    # `git:*` is the older spelling of `git *`.
+    scope = re.sub(r":\*$", " *", scope) if tool == "Bash" else scope
+    return ToolRule(tool, None if scope in ("", "*") else scope)
+
+
+def is_within(inner: tuple[str, ...] | None, outer: tuple[str, ...] | None) -> bool:
+    """Whether `outer` allows every tool that `inner` does. None allows all."""
+    if outer is None or inner is None:
+        return outer is None
+    return all(any(parse_rule(o).covers(parse_rule(i)) for o in outer) for i in inner)
+
+
+def intersect(a: tuple[str, ...] | None, b: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    if a is None or b is None:
+        return b if a is None else a
+    both = [rule for rule in a if is_within((rule,), b)] + [r for r in b if is_within((r,), a)]
+    return tuple(dict.fromkeys(both))
