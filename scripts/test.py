@@ -7,10 +7,22 @@ import sys
 
 from bootstrap import ROOT, install, run
 
-CLAUDE_CODE = "2.1.358"
+AGENTS = {
+    "@anthropic-ai/claude-code": "2.1.358",
+    "@google/gemini-cli": "0.72.0",
+    "@openai/codex": "0.177.4",
+    "opencode-ai": "1.19.5",
+}
 TOOLS = ROOT / ".tools"
 # Each program, and the Debian package that has it.
-PROGRAMS = {"bwrap": "bubblewrap", "git": "git", "npm": "npm", "systemd-analyze": "systemd"}
+PROGRAMS = {
+    "bwrap": "bubblewrap",
+    "curl": "curl",
+    "gh": "gh",
+    "git": "git",
+    "npm": "npm",
+    "systemd-analyze": "systemd",
+}
 
 
 def install_programs():
@@ -25,19 +37,22 @@ def install_programs():
     run(*apt, "install", "--yes", "--no-install-recommends", *missing)
 
 
-def install_claude_code():
-    """The tests' own copy. They never run one that is already on this machine."""
-    package = "@anthropic-ai/claude-code"
+def installed_version(package):
     manifest = TOOLS / "node_modules" / package / "package.json"
-    if not manifest.exists() or json.loads(manifest.read_text())["version"] != CLAUDE_CODE:
+    return manifest.exists() and json.loads(manifest.read_text())["version"]
+
+
+def install_agents():
+    """The tests' own copies. They never run one that is already on this machine."""
+    if any(installed_version(package) != version for package, version in AGENTS.items()):
         quiet = ["--no-audit", "--no-fund", "--no-package-lock", "--loglevel=error"]
-        run("npm", "install", "--prefix", TOOLS, *quiet, f"{package}@{CLAUDE_CODE}")
+        run("npm", "install", "--prefix", TOOLS, *quiet, *map("@".join, AGENTS.items()))
 
 
 def main():
     os.chdir(ROOT)
     install_programs()
-    install_claude_code()
+    install_agents()
     tools = install(ROOT / ".venv", "--editable", f"{ROOT}[dev]")
     run(tools / "python", "-m", "compileall", "-q", "src")
     run(tools / "ruff", "check")

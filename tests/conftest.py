@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.box import ROOT, Box
+from support.agents import install
+from support.box import Box
 from support.rig import Rig
 
 settings.register_profile(
@@ -37,10 +38,7 @@ def rig(box, monkeypatch):
 
 @pytest.fixture
 def claude(box):
-    """Puts the real Claude Code, from this checkout's own install, first on the box's PATH."""
-    program = ROOT / ".tools" / "node_modules" / ".bin" / "claude"
-    assert program.exists(), "Run scripts/test.py, which installs Claude Code"
-    (box.bin / "claude").symlink_to(program)
+    install(box, "claude")
 
 
 @pytest.fixture

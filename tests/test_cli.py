@@ -55,6 +55,7 @@ def test_next_prints_utc_times_and_refuses_what_never_fires(box):
     flags = ("--timezone", "Asia/Kathmandu", "--after", "2027-01-04T00:00:00Z", "--count", "2")
     assert box.json("next", "0 9 * * *", *flags) == ["2027-01-04T03:15:00Z", "2027-01-05T03:15:00Z"]
     assert "never fires" in box.call("next", "0 0 30 2 *", status=1).stderr
+    assert len(box.json("next", "@yearly", "--count", "10000")) > 6000
     assert not box.home.exists()
 
 

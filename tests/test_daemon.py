@@ -156,7 +156,7 @@ def test_hand_edits_take_effect_with_no_reload(box, watcher):
     fires("new")
     box.write("job", text("edited"))
     fires("edited")
-    elsewhere = box.user_home / "dotfiles" / "job.yml"
+    elsewhere = box.user_home / "dotfiles" / "job"
     elsewhere.parent.mkdir()
     elsewhere.write_text(text("linked"))
     shutil.rmtree(box.home / "routines")
@@ -181,6 +181,21 @@ def test_a_routine_fires_in_its_own_zone_whatever_the_zones_of_daemon_and_shell(
     box.write("by-hand", "schedule: 30 8 * * *\ncommand: x\n")
     zones = {each["name"]: each["timezone"] for each in box.json("list", env=shell)}
     assert (zones["typed-here"], zones["by-hand"]) == ("America/Los_Angeles", "UTC")
+
+
+def test_a_zone_set_for_one_add_moves_no_other_routine(box):
+    box.add("old", "true", "-s", "0 9 * * *")
+    before = box.routine("old")["nextRun"]
+    box.allow_daemon()
+    box.call("add", "new", "-s", "0 9 * * *", "--command", "true", env={"TZ": "Pacific/Chatham"})
+    wait_for(lambda: (box.home / "state" / "health" / "clock.json").exists())
+    assert box.routine("old")["nextRun"] == before
+
+
+def test_a_daemon_that_serves_another_device_is_not_called_healthy(box):
+    box.start_daemon(env={"ROUTINES_DEVICE": "other"})
+    assert codes(box.json("daemon", "doctor", status=1)) == ["wrong_device"]
+    assert box.json("status")["state"] == "stopped"
 
 
 def test_run_once_drains_what_is_due_within_the_limit(box):

@@ -55,13 +55,15 @@ def test_add_never_overwrites_unless_told_to(box):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["../job", "--command", "x"], "cannot be a routine's name"),
+        (["../job", "--command", "x"], "cannot be a name"),
         (["job", "--command", "x", "-s", "0 0 30 2 *"], "never fires"),
         (["job", "--command", "x", "-s", ""], "--schedule is empty"),
         (["job", "--command", "x", "--at", "2020-01-01 09:00"], "in the past"),
         (["job", "--command", "x", "--at", "+1h", "-s", "@daily"], "not both"),
         (["job", "--command", "x", "--env", "UNSET_HERE"], "has no value"),
         (["job", "--command", "caf\udce9"], "not text"),
+        (["job", "-a", "claud", "-p", "x"], "no agent 'claud'"),
+        (["job", "--command", "x", "--project", "shop"], "no project 'shop'"),
         (["job"], "nothing to run"),
         (["missing.yml"], "Cannot read the file"),
     ],
@@ -126,6 +128,7 @@ def test_edit_by_flags_keeps_comments_and_is_all_or_nothing(box):
     box.call("edit", "job", "--unset", "env.A")
     assert "# Mine" in box.file("job").read_text() and "# quiet" in box.file("job").read_text()
     view = box.json("view", "job")
+    assert box.file("job").stat().st_mode & 0o777 == 0o600
     assert (view["timeout"], view["env"], view["enabled"]) == ("1h", {"B": "2"}, False)
     assert "has no 'tiemout'" in box.call("edit", "job", "--unset", "tiemout", status=1).stderr
 

@@ -23,12 +23,12 @@ def family(box):
 
 
 def test_a_command_is_judged_by_its_exit_code_and_its_output_streams(box):
-    box.add("job", "echo out; echo err > /dev/stderr; exit 3", "--disabled")
+    box.add("job", "echo out; echo err > /dev/stderr; exit 129", "--disabled")
     result = box.call("run", "job", status=1)
     assert result.stdout == "out\nerr\n"
     (run,) = box.runs("job")
-    assert (run["status"], run["reason"], run["exitCode"]) == ("failed", "nonzero_exit", 3)
-    assert "failed (nonzero_exit): Exit code 3: err" in box.call("list").stdout
+    assert (run["status"], run["reason"], run["exitCode"]) == ("failed", "nonzero_exit", 129)
+    assert "failed (nonzero_exit): Exit code 129: err" in box.call("list").stdout
 
 
 def test_output_arrives_while_the_run_is_going(box):

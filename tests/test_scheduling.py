@@ -99,6 +99,26 @@ def test_one_wrong_clock_does_not_park_anything_for_decades(rig):
     assert rig.fired("once") == ["2027-01-03T12:00:00Z"]
 
 
+def test_a_clock_that_is_briefly_behind_fires_nothing_from_before_creation(rig):
+    rig.define("job", "schedule: 0 0 1 * *", "2027-01-02T12:00Z")
+    reschedule.recover_from_wrong_clock(rig.node, at("2025-12-15T00:00Z"))
+    rig.tick("2027-01-02T12:01Z")
+    assert (rig.runs("job"), rig.routine("job").next_slot) == ([], at("2027-02-01T00:00Z"))
+
+
+def test_a_file_that_is_away_for_a_moment_keeps_its_slot_and_fires_none_while_away(rig):
+    rig.define("job", 'schedule: "@every 1h"', "2027-01-01T00:00Z")
+    text = rig.box.file("job").read_text()
+    for left, back, next_slot in (("00:30", "00:31", "01:00"), ("00:40", "02:10", "03:10")):
+        rig.box.file("job").unlink()
+        rig.sync(f"2027-01-01T{left}Z")
+        rig.tick(f"2027-01-01T{back}Z")
+        rig.box.write("job", text)
+        rig.sync(f"2027-01-01T{back}Z")
+        assert rig.routine("job").next_slot == at(f"2027-01-01T{next_slot}Z")
+    assert rig.runs("job") == []
+
+
 def test_the_daemon_warns_of_a_wrong_clock_and_resumes(rig, box):
     rig.define("job", 'schedule: "* * * * * *"', iso(time.time()))
     rig.tick("2198-01-01T00:00Z")
@@ -196,6 +216,12 @@ def test_a_queued_run_does_not_start_after_an_absence_longer_than_its_grace(rig)
     assert (rig.statuses("second"), rig.fired("second")) == (["missed"], [])
 
 
+def test_with_no_daemon_run_takes_up_a_run_that_was_left_queued(rig):
+    queue_behind_another(rig)
+    (rig.box.user_home / "go").touch()
+    assert rig.box.json("run", "second")["scheduledFor"] == "2027-01-01T09:00:00Z"
+
+
 def test_disabling_cancels_a_queued_run(rig):
     queue_behind_another(rig)
     rig.switch("second", False, "2027-01-01T09:01Z")
@@ -268,13 +294,13 @@ def test_a_burst_prepared_early_starts_at_its_slot_and_leaves_busy_routines_for_
     busy = new_run(rig.routine("job-0"), "manual", None, 0)
     assert runs.insert(rig.node.db, busy)
 
-    rig.runner.fire_burst(time.time() + 10**6)
+    rig.runner.fire_ahead(time.time() + 10**6)
     assert runs.active_ids(rig.node.db) == {busy.id}, "a claim for a slot that never came stands"
 
     def fire_on_time():
         slot = time.time() + 0.14
         rig.node.db.execute("UPDATE routines SET next_slot = ?", int(slot))
-        rig.runner.fire_burst(slot)
+        rig.runner.fire_ahead(slot)
         return runs.keepers(rig.node.db) and slot
 
     slot = wait_for(fire_on_time)

@@ -108,8 +108,14 @@ def test_real_comments_stay_comments():
         ("command: x\n---\ncommand: y", 2, "more than one document", "own file"),
         ("command: [a, b]", 1, "one value", "quotes"),
         ("agent: claude", 1, "needs a prompt", "prompt"),
-        ("agent: codex\nprompt: x", 1, "not available", "claude"),
-        ("agent: claude\nprompt: x\nallow:\n  tools:\n", 4, "all tools or none", "[]"),
+        ("agent: ../x\nprompt: x", 1, "cannot be a name", "letters"),
+        ("agent: claude@1.2\nprompt: x\nstrategy: balanced", 3, "conflict", "Remove one"),
+        ("command: x\nallow: {sites: [a.example]}", 2, "outside the sandbox", "sandbox: true"),
+        ("workflow: w\nallow: {sites: ['https://a.example']}", 2, "not a host", "no https://"),
+        ("workflow: w\nmcpServers:\n  a: {args: [x]}", 3, "not of one kind", "'command'"),
+        ("command: x\nsecrets: [sk-ant.x.y]", 2, "names no bundle", "BUNDLE.KEY"),
+        ("command: x\nsource: {repo: a/b}", 2, "'source.kind' is missing", "Add it"),
+        ("agent: claude\nprompt: x\nallow:\n  tools:\n", 4, "all or none", "[]"),
         ("agent: claude\nprompt: x\nallow:\n  tools:\n  - #Read\n", 5, "comment", '"#Read"'),
         ("agent: claude\nprompt: x\nvariables: {date: now}", 3, "variable's name", "last_report"),
         ("command:\xa0x\ntimeout: 1m", 1, "no-break space", "again"),
@@ -179,6 +185,11 @@ def test_an_edit_keeps_comments_and_line_endings():
     text = "# Why\r\nschedule: 0 3 * * *  # quiet hour\r\n\r\ncommand: x\r\ntimeout: 1m\r\n"
     changed = apply_changes(text, {("timeout",): None, ("env", "A"): "no"})
     assert changed == text.replace("timeout: 1m", 'env:\r\n  A: "no"')
+
+
+def test_removing_a_key_keeps_the_comment_of_the_next():
+    text = "endAt: 2030-01-01\n\n# Important\ncommand: x\n"
+    assert apply_changes(text, {("endAt",): None}) == "# Important\ncommand: x\n"
 
 
 @given(st.text() | st.text("a \n\t#:-'\"\\\r\x85\u2028"), st.sampled_from(["", CLEAN]))

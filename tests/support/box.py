@@ -51,6 +51,7 @@ class Box:
             "LANG": "C.UTF-8",
             "ROUTINES_DEVICE": "box",
             "ROUTINES_DAEMON__ENABLED": "false",
+            "ROUTINES_READINESS__PROBE": "false",
         }
         self.manifest = self.home / "devices" / "box" / "device.yml"
         self._processes = []
@@ -58,12 +59,12 @@ class Box:
     def allow_daemon(self):
         del self.env["ROUTINES_DAEMON__ENABLED"]
 
-    def call(self, *arguments, status=0, env=None, cwd=None):
+    def call(self, *arguments, status=0, env=None, cwd=None, stdin=""):
         result = subprocess.run(
             [self.program, *map(str, arguments)],
             env=self.env | (env or {}),
             cwd=cwd or self.user_home,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             text=True,
             timeout=2 * PATIENCE_SECONDS,
@@ -117,6 +118,12 @@ class Box:
 
     def await_run(self, name, status):
         return wait_for(lambda: self.runs(name, status), f"a {status} run of {name}")[0]
+
+    def await_end(self, name):
+        ended = wait_for(
+            lambda: [run for run in self.runs(name) if run["completedAt"]], "a run to end"
+        )
+        return ended[0]
 
     def lines(self, file):
         path = self.user_home / file

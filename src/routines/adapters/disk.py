@@ -5,17 +5,20 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+_FORCE_REMOVAL = 'exec >/dev/null 2>&1; chmod -R u+rwX "$1"; rm -rf "$1"'
 _TIMESTAMP_GRAIN_NS = 20_000_000
 
 
-def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
+def replace_file(
+    path: Path, content: bytes, *, durable: bool = True, private: bool = False
+) -> None:
     """Readers see the old content or the new. A symlink, and the file's mode, are kept."""
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() and not private else 0o600
     draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
@@ -27,6 +30,14 @@ def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """Whatever a run has left there, however deep and with whatever permissions."""
+    with suppress(OSError):
+        os.waitpid(
+            os.posix_spawn("/bin/sh", ["sh", "-c", _FORCE_REMOVAL, "sh", str(folder)], {}), 0
+        )
 
 
 @contextmanager
@@ -63,7 +74,7 @@ class Tail:
         except FileNotFoundError:
             return b""
 
-    def read_lines(self) -> list[bytes]:
-        """Whole lines only; the rest waits for its newline."""
+    def read_lines(self, *, final: bool = False) -> list[bytes]:
+        """Whole lines only; the rest waits for its newline, unless no more is coming."""
         *lines, self._partial_line = (self._partial_line + self.read()).split(b"\n")
-        return lines
+        return [*lines, self._partial_line] if final and self._partial_line else lines

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 RUN_ID = "ROUTINES_RUN_ID"
 _PER_RUN = frozenset({RUN_ID, "ROUTINES_NAME", "ROUTINES_SCHEDULED_FOR", "ROUTINES_ACTOR"})
 
+GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN")
+
 _FOR_AGENTS = frozenset(
     {
         *("BUN_INSTALL", "EDITOR", "FORCE_COLOR", "HOME", "LANG", "LOGNAME", "NODE_PATH"),
@@ -16,6 +18,9 @@ _FOR_DAEMONS = frozenset(
         *("BUN_INSTALL", "HOME", "LANG", "LOGNAME", "NODE_PATH", "NVM_DIR", "PATH", "PYTHONPATH"),
         *("SHELL", "TZ", "USER", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"),
         *("XDG_RUNTIME_DIR", "XDG_STATE_HOME"),
+        # Where the user's logins and keyring are.
+        *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "DBUS_SESSION_BUS_ADDRESS", "GEMINI_CLI_HOME"),
+        *("GH_CONFIG_DIR", "GH_HOST", *GITHUB_TOKENS),
     }
 )
 

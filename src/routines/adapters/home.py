@@ -9,10 +9,15 @@ class Home:
         self.root = root
         self.config = root / "config.yml"
         self.routines = root / "routines"
+        self.projects = root / "projects"
+        self.profiles = root / "profiles"
+        self.workflows = root / "workflows"
         self.devices = root / "devices"
         self.state = root / "state"
+        self.routines_lock = self.state / "routines.lock"
         self.database = self.state / "routines.db"
         self.runs = self.state / "runs"
+        self.scratch = self.state / "scratch"
         self.keepers = self.state / "keepers"
         self.daemons = self.state / "daemons"
 
@@ -47,6 +52,8 @@ def abbreviate(path: Path) -> str:
     return str("~" / path.relative_to(user_home)) if path.is_relative_to(user_home) else str(path)
 
 
-def resolve(text: str) -> str:
+def resolve(text: str, start: str | None = None) -> str:
     """A definition's path. A relative one starts at the user's home, never at the daemon's cwd."""
-    return os.path.normpath(os.path.join(os.path.expanduser("~"), os.path.expanduser(text)))
+    return os.path.normpath(
+        os.path.join(start or os.path.expanduser("~"), os.path.expanduser(text))
+    )

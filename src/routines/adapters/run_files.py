@@ -10,6 +10,8 @@ STDOUT = "stdout.log"
 STDERR = "stderr.log"
 PROMPT = "prompt.txt"
 REPORT = "report.md"
+REFUSED_HOSTS = "refused-hosts.txt"
+SESSIONS = "sessions"
 
 
 def folder(home: Home, routine_name: str, run_id: str) -> str:
@@ -45,4 +47,12 @@ def last_line(file: Path) -> str:
 
 
 def size(home: Home, run: Run) -> int:
-    return sum(file.stat().st_size for file in path(home, run, "").glob("*"))
+    return sum(file.stat().st_size for file in _files_under(path(home, run, "")))
+
+
+def transcripts(home: Home, run: Run) -> list[Path]:
+    return _files_under(path(home, run, SESSIONS))
+
+
+def _files_under(root: Path) -> list[Path]:
+    return sorted(file for file in root.rglob("*") if file.is_file())

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from routines.model.errors import RoutinesError
+from routines.model.project import ALL_PROJECTS
 from routines.usecases.drafts import Changes
 
 # The key, its flags, a metavar (None for a switch), and help.
@@ -20,24 +21,43 @@ _OPTIONS = (
     ("catchup", "--catchup/--no-catchup", None, "Run once after downtime. On by default."),
     ("grace", "--grace", "DURATION", "The latest start after a slot."),
     ("command", "--command", "TEXT", "A shell command."),
-    ("agent", "-a --agent", "NAME", "An agent: claude."),
+    ("agent", "-a --agent", "NAME", "claude, codex, gemini, opencode, or a profile."),
+    ("workflow", "--workflow", "NAME", "A folder of workflows/ to run."),
     ("prompt", "-p --prompt", "TEXT", "What to ask the agent."),
     ("variables", "--var", "KEY=VALUE", "A {variable} for the prompt. Repeatable."),
     ("mode", "-m --mode", "MODE", "plan (read-only), edit, auto (the default) or skip."),
     ("effort", "-e --effort", "LEVEL", "low, medium, high, xhigh, max or auto."),
     ("config.model", "--model", "NAME", "The agent's model."),
+    ("account", "--account", "NAME", "Always this account, by its name or email."),
+    ("strategy", "--strategy", "HOW", "Pick an account: pinned, available or balanced."),
+    ("version", "--version", "VERSION", "Only this version of the agent."),
+    ("resume", "--resume", "SESSION", "Continue this session of the agent's."),
+    ("projects", "--project", "NAME", "A project to list it under. Repeatable."),
+    ("project", "--project-anchor", "NAME", "The project that it runs in."),
     ("timeout", "-t --timeout", "DURATION", "By default 10m."),
     ("cwd", "--cwd", "DIR", "Where it runs. By default where you add it."),
     ("env", "--env", "KEY[=VALUE]", "A variable; with no value, this shell's. Repeatable."),
+    ("secrets", "--secret", "BUNDLE[.KEY]", "Secrets to give it as variables. Repeatable."),
+    (
+        "github",
+        "--github/--no-github",
+        None,
+        "Share your gh login with the sandbox. On by default.",
+    ),
     ("sandbox", "--sandbox/--no-sandbox", None, "On by default for agents, off for commands."),
     ("allow.dirs", "--allow-dir", "DIR", "Another directory in the sandbox. Repeatable."),
+    ("allow.readDirs", "--allow-read-dir", "DIR", "The same, read-only. Repeatable."),
+    ("allow.sites", "--allow-site", "HOST", "A host to allow; the rest are refused. Repeatable."),
     ("allow.tools", "--allow-tool", "TOOL", "A tool to allow; the rest are denied. Repeatable."),
 )
 _MAPS = ("env", "variables")
-_LISTS = ("allow.dirs", "allow.tools")
+_LISTS = ("projects", "secrets", "allow.dirs", "allow.readDirs", "allow.sites", "allow.tools")
 
 
 def definition_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--all-projects", is_flag=True, help="List it under all projects.")(
+        command
+    )
     for key, flags, metavar, text in reversed(_OPTIONS):
         multiple = key in _MAPS + _LISTS
         command = click.option(
@@ -62,6 +82,10 @@ def changes_from(values: Mapping[str, Any]) -> Changes:
             raise RoutinesError(f"{flag} is empty.", f"Give it a value, or use: edit --unset {key}")
         elif value not in (None, ()):
             changes[path] = list(value) if key in _LISTS else value
+    if values["all_projects"]:
+        if ("projects",) in changes:
+            raise click.UsageError("Give --project or --all-projects, not both.")
+        changes[("projects",)] = [ALL_PROJECTS]
     return changes
 
 

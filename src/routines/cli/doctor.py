@@ -13,18 +13,26 @@ from routines.usecases.session import local_session
 @click.command(epilog=output.examples("routines doctor", "routines doctor digest --json"))
 @optional_name_argument
 @click.option("--all", "everything", is_flag=True, help="Every routine, as with no name.")
+@click.option(
+    "--fix",
+    is_flag=True,
+    help="Create a missing folder, forget a usage limit, and disable names with no file.",
+)
 @json_option
-def doctor(name: str | None, everything: bool, as_json: bool) -> None:
-    """Check that routines could run, as the scheduler would run them.
+def doctor(name: str | None, everything: bool, fix: bool, as_json: bool) -> None:
+    """Check that routines could run on schedule.
 
-    The exit status is 1 if one could not, or if a settings file is broken.
+    It tries each login with one small model call. The exit status is 1 if a routine could not run,
+    or if a settings file is broken.
     """
     if name and everything:
         raise click.UsageError("Give a name or --all, not both.")
-    diagnosis = diagnose(local_session(), name)
+    diagnosis = diagnose(local_session(), name, fix=fix)
     if as_json:
         output.emit_json(diagnosis)
     else:
+        for done in diagnosis.fixed:
+            output.say(done)
         for result in diagnosis.results:
             if result.readiness:
                 label = f"{result.name} is not ready ({result.readiness.code})"

@@ -22,7 +22,7 @@ from routines.usecases.session import Session
 @click.command(
     epilog=output.examples(
         'routines add backup --schedule "0 3 * * *" --command ./backup.sh',
-        'routines add digest -s "0 9 * * mon-fri" -a claude -m plan --env ANTHROPIC_API_KEY \\',
+        'routines add digest -s "0 9 * * mon-fri" -a claude -m plan \\',
         '    -p "Summarise the commits of the last day"',
         "routines add tea --at 16:00 --command 'notify-send Tea'",
         "routines add ./weekly-cleanup.yml",
@@ -124,7 +124,7 @@ def _in_editor(session: Session, name: str) -> Saved | None:
 
 def _show_saved(session: Session, saved: Saved, verb: str, as_json: bool) -> None:
     detail = listing.describe(session, saved.name)
-    summary, cautions = detail.summary, doctor.cautions(session.routine(saved.name))
+    summary, cautions = detail.summary, doctor.cautions(session.node, session.routine(saved.name))
     if as_json:
         output.emit_json(
             {
@@ -154,8 +154,8 @@ def _describe(detail: RoutineDetail, verb: str) -> None:
     summary, definition = detail.summary, detail.definition
     words = summary.schedule_human
     output.say(f"{verb.capitalize()} {summary.name}: {detail.path}")
-    if definition.cwd:
-        output.say(f"  Runs in {definition.cwd}")
+    if places := [each for each in (definition.project, definition.cwd) if each]:
+        output.say(f"  Runs in {': '.join(places)}")
     if not definition.scheduled:
         output.say(f"  Manual. To run it: routines run {summary.name}")
         return

@@ -21,10 +21,14 @@ all_option = click.option("--all", "everything", is_flag=True, help="Every routi
 def enable(names: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """Let routines fire on this device (also: resume).
 
-    Slots count from now. A routine that could not run is refused, with the repair.
+    Slots count from now. A routine that could not run is refused, with the repair. Naming a
+    project's routine copies it in, or takes its newest version.
     """
     session = open_session()
-    obstacles = enablement.enable(session, _chosen(session, names, everything))
+    result = enablement.enable(session, _chosen(session, names, everything), by_name=bool(names))
+    obstacles = result.obstacles
+    for note in result.notes:
+        output.note(note)
     refused = {name: obstacle for name, obstacle in obstacles.items() if obstacle}
     ready = obstacles.keys() - refused.keys()
     views = [view for view in listing.list_routines(session) if view.name in ready]

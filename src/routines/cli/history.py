@@ -10,7 +10,7 @@ from routines.cli.common import (
     optional_name_argument,
     run_option,
 )
-from routines.model.units import format_duration
+from routines.model.units import format_duration, plural
 from routines.usecases import history
 from routines.usecases.views import RunView
 
@@ -128,7 +128,8 @@ def usage(view: RunView) -> str | None:
         return cost
     tokens = view.tokens
     cached = (tokens.cache_read or 0) + (tokens.cache_write or 0)
-    return f"{tokens.input + cached:,} tokens in, {tokens.output or 0:,} out, {cost}"
+    calls = f"{plural(view.tool_calls, 'tool call')}, " if view.tool_calls else ""
+    return f"{calls}{tokens.input + cached:,} tokens in, {tokens.output or 0:,} out, {cost}"
 
 
 def show_run(view: RunView, *, err: bool = False) -> None:
@@ -142,7 +143,12 @@ def show_run(view: RunView, *, err: bool = False) -> None:
             ("started", view.started_at and view.started_human),
             ("took", None if view.duration is None else _ms(view.duration)),
             ("model", view.model),
+            ("account", view.account),
+            ("session", view.session_id),
             ("usage", usage(view)),
+            ("resets", view.resets_at),
+            *(("denied", denial) for denial in view.denials),
+            ("refused", ", ".join(view.refused_hosts)),
             ("output", "pruned" if view.output_pruned else None),
         ],
         err=err,

@@ -1,5 +1,7 @@
 """list and view."""
 
+from collections.abc import Callable
+
 import click
 
 from routines.cli import output
@@ -12,8 +14,15 @@ _MOST_ENABLE_HINTS = 5
 
 
 @click.command("list", epilog=output.examples("routines list", "routines list --json"))
+@click.option(
+    "--group-by",
+    type=click.Choice(["project", "device"]),
+    default="project",
+    help="By default, project.",
+)
+@click.option("--flat", is_flag=True, help="One table, with no groups.")
 @json_option
-def list_routines(as_json: bool) -> None:
+def list_routines(group_by: str, flat: bool, as_json: bool) -> None:
     """List routines, with the next fire and the last result."""
     session = open_session()
     views = listing.list_routines(session)
@@ -24,8 +33,20 @@ def list_routines(as_json: bool) -> None:
         output.say("No routines yet. Add one:")
         output.say('  routines add hello --schedule "0 9 * * *" --command "echo hello"')
         return
-    rows = [(v.name, v.agent or "command", _schedule(v), _next(v), _last(v)) for v in views]
-    output.table(("NAME", "RUNS", "SCHEDULE", "NEXT", "LAST"), rows, status_column=4)
+    columns: dict[str, Callable[[RoutineView], str]] = {
+        "NAME": lambda v: v.name,
+        "RUNS": _body,
+        "SCHEDULE": _schedule,
+        "NEXT": _next,
+    }
+    columns |= {"REPO": _origin} if any(view.source for view in views) else {}
+    columns["LAST"] = _last
+    rows: list[list[str]] = []
+    titles: dict[int, str] = {}
+    for title, members in ({"": views} if flat else listing.grouped(views, group_by)).items():
+        titles |= {len(rows): title} if title else {}
+        rows += ([cell(view) for cell in columns.values()] for view in members)
+    output.table(list(columns), rows, len(columns) - 1, titles)
     _footnotes(views)
     if any(v.next_run or v.overdue for v in views) and (why := listing.why_nothing_fires(session)):
         output.warn(why)
@@ -52,6 +73,7 @@ def view(name: str, as_json: bool) -> None:
             ("then", ", ".join(local(slot, summary.timezone) for slot in later)),
             ("last", _last(summary)),
             ("last success", summary.last_success_at),
+            ("from", summary.source and _origin(summary)),
             ("file", detail.path),
         ]
     )
@@ -59,6 +81,19 @@ def view(name: str, as_json: bool) -> None:
     if detail.path.is_file():
         output.say()
         output.stream([detail.path.read_bytes()])
+
+
+def _body(view: RoutineView) -> str:
+    if view.workflow:
+        return f"workflow {view.workflow}"
+    return view.agent or ("command" if view.command else "-")
+
+
+def _origin(view: RoutineView) -> str:
+    if view.source is None:
+        return "-"
+    branch = f"@{view.source_branch}" if view.source_branch else ""
+    return (view.source_repo or view.source.project_path) + branch
 
 
 def _schedule(view: RoutineView) -> str:
@@ -89,7 +124,9 @@ def _last(view: RoutineView) -> str:
 
 def _footnotes(views: list[RoutineView]) -> None:
     broken = [(view.name, view.problem) for view in views if view.problem]
-    hints = [v.enable_command for v in views if v.enable_command and (v.schedule or v.at)]
+    hints = [
+        v.enable_command for v in views if v.enable_command and (v.schedule or v.at or v.source)
+    ]
     if broken or hints:
         output.say()
     for name, problem in broken:
@@ -97,4 +134,4 @@ def _footnotes(views: list[RoutineView]) -> None:
     for hint in hints[:_MOST_ENABLE_HINTS]:
         output.say(f"Disabled. To turn it on: {hint}")
     if hints[_MOST_ENABLE_HINTS:]:
-        output.say(f"And {len(hints) - _MOST_ENABLE_HINTS:,} more. For all: routines enable --all")
+        output.say(f"And {len(hints) - _MOST_ENABLE_HINTS:,} more.")

@@ -19,6 +19,7 @@ SECTIONS = {
         "enable": "enablement:enable",
         "disable": "enablement:disable",
         "prune": "editing:prune",
+        "sync": "projects:sync",
     },
     "Look": {
         "list": "listing:list_routines",
@@ -33,7 +34,14 @@ SECTIONS = {
         "runs": "history:runs",
         "logs": "history:logs",
         "report": "history:report",
+        "sessions": "sessions:sessions",
         "stats": "history:stats",
+    },
+    "Set up": {
+        "accounts": "accounts:accounts",
+        "secrets": "secrets:secrets",
+        "projects": "projects:projects",
+        "completion": "completion:completion",
     },
     "Scheduler": {
         "status": "status:status",
@@ -42,7 +50,6 @@ SECTIONS = {
         "scheduler-logs": "status:logs",
         "daemon": "daemon:daemon",
     },
-    "Shell": {"completion": "completion:completion"},
 }
 ALIASES = {"resume": "enable", "pause": "disable"}
 COMMANDS = {name: target for section in SECTIONS.values() for name, target in section.items()}

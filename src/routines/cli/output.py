@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -108,15 +108,23 @@ def fields(pairs: Iterable[tuple[str, object]], *, err: bool = False) -> None:
         )
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]], status_column: int) -> None:
-    """Aligned columns. The last is never padded, so that a long reason wraps as a whole."""
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    status_column: int | None = None,
+    titles: Mapping[int, str] | None = None,
+) -> None:
+    """Aligned columns. `titles` go above the rows that they number."""
     lines = [list(headings), *([one_line(cell) for cell in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     rendered = []
     for line in lines:
         gaps = [" " * (width - _width(cell) + 2) for cell, width in zip(line, widths, strict=True)]
-        line[status_column] = paint_status(line[status_column])
+        if status_column is not None:
+            line[status_column] = paint_status(line[status_column])
         rendered.append("".join(cell + gap for cell, gap in zip(line, gaps, strict=True)).rstrip())
+    for index, title in sorted((titles or {}).items(), reverse=True):
+        rendered.insert(index + 1, "\n" + paint(one_line(title), bold=True, underline=True))
     click.echo("\n".join([paint(rendered[0], bold=True), *rendered[1:]]))
 
 

@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections import deque
+from functools import cache
 
 import click
 
@@ -15,23 +16,28 @@ from routines.usecases import history, listing, running
 from routines.usecases.views import RunView
 
 
-@click.command(epilog=output.examples("routines run backup", "routines run digest --json"))
+@click.command(epilog=output.examples("routines run backup", "routines run digest --dry-run"))
 @name_argument
+@click.option("--dry-run", is_flag=True, help="Show what would run, and start nothing.")
 @json_option
-def run(name: str, as_json: bool) -> None:
+def run(name: str, dry_run: bool, as_json: bool) -> None:
     """Run a routine now, even a disabled one, and show its output.
 
     It gets the environment of a scheduled run, and needs no daemon. Ctrl-C cancels it. The exit
     status is 0 only if the run completed.
     """
     session = open_session()
+    if dry_run:
+        from routines.cli.dry_run import show_dry_run
+
+        show_dry_run(session, name, as_json)
+        return
     received: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: received.append(number))
     attempt = running.request_run(session, name)
-    if attempt.active and running.must_wait(session, attempt):
-        output.note("Queued until another run ends, because the concurrency limit is reached.")
-    chunks = running.drive(session, attempt, cancelled=lambda: bool(received))
+    say_once = cache(lambda why: output.note(f"Queued. {why}"))
+    chunks = running.drive(session, attempt, lambda: bool(received), say_once)
     if as_json:
         deque(chunks, maxlen=0)
     else:
@@ -98,6 +104,8 @@ def _show_outcome(view: RunView) -> None:
     took = None if view.duration is None else format_duration(view.duration / 1000)
     facts = ", ".join(filter(None, (f"run {view.run_id}", took, usage(view))))
     click.echo(f"{output.paint_status(output.one_line(outcome(view)))} [{facts}]", err=True)
+    if view.refused_hosts:
+        output.warn(f"allow.sites refused: {', '.join(view.refused_hosts)}")
     # The output has just been shown, so there is no need to point at it.
     if view.repair and view.reason != "nonzero_exit":
         click.echo(f"  Fix: {output.one_line(view.repair)}", err=True)

@@ -1,10 +1,11 @@
-"""Move queued runs to running, as far as the concurrency limits allow."""
+"""Move queued runs to running, as far as the concurrency limits and their accounts allow."""
 
 import msgspec
 
 from routines.adapters.keeper.messages import Launch
-from routines.adapters.store import routines, runs
-from routines.engine.launch import plan_launch
+from routines.adapters.store import credentials, routines, runs
+from routines.engine.launch.draft import NotYetError
+from routines.engine.launch.plan import plan_launch
 from routines.engine.node import Node
 from routines.model.errors import RoutinesError
 from routines.model.run import Run
@@ -15,7 +16,7 @@ class Admitted(msgspec.Struct):
     blocked: list[Run] = []
 
 
-def startable(node: Node, limit: int, only: str | None = None) -> list[Run]:
+def startable(node: Node, now: float, limit: int, only: str | None = None) -> list[Run]:
     """Up to `limit` runs of each kind. `only` is one run's id."""
     limits = node.settings.scheduler
     running_agents, running_commands = runs.count(node.db, "running")
@@ -27,23 +28,27 @@ def startable(node: Node, limit: int, only: str | None = None) -> list[Run]:
         run
         for agents, free in room.items()
         if free > 0
-        for run in runs.startable(node.db, node.device, agents, min(free, limit), only)
+        for run in runs.startable(
+            node.db, node.device, now, agents=agents, limit=min(free, limit), only=only
+        )
     ]
 
 
 def admit(node: Node, waiting: list[Run], keeper: str, now: float) -> Admitted:
     """Call in the transaction that found `waiting` startable."""
-    admitted = Admitted()
+    db, admitted = node.db, Admitted()
     for run in waiting:
-        routine = routines.by_id(node.db, run.routine_id)
         try:
-            launch = plan_launch(node, routine, run, now)
+            plan = plan_launch(node, routines.by_id(db, run.routine_id), run, now)
+        except NotYetError as wait:
+            runs.hold(db, run, wait.until, wait.problem)
         except RoutinesError as error:
             problem = error.problem
             blocked = run.end("blocked", now, problem.code, problem.message, problem.repair)
-            admitted.blocked += [blocked] if runs.finish(node.db, blocked, was="queued") else []
-            continue
-        run.agent, run.keeper = routine.definition.agent, keeper
-        run.started_at, run.deadline = now, now + launch.timeout
-        admitted.launches += [launch] if runs.start(node.db, run) else []
+            admitted.blocked += [blocked] if runs.finish(db, blocked, was="queued") else []
+        else:
+            if runs.start(db, plan.as_started(keeper)):
+                admitted.launches.append(plan.launch)
+                if plan.account:
+                    credentials.change(db, run.tenant, plan.account.state.id, last_used_at=now)
     return admitted

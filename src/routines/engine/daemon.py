@@ -16,7 +16,7 @@ from routines.adapters.daemon.presence import TICK_SECONDS, DaemonRecord, Presen
 from routines.adapters.files.watcher import Watcher
 from routines.engine import prune, reschedule
 from routines.engine.node import Node
-from routines.engine.runner import BURST_LEAD_SECONDS, Runner
+from routines.engine.runner import LEAD_SECONDS, Runner
 from routines.engine.sync import sync
 from routines.model.errors import Problem, RoutinesError
 from routines.model.units import MINUTE, plural
@@ -38,6 +38,7 @@ class Daemon:
             time.time(),
             __version__,
             sys.executable,
+            node.device,
             machine.zone_name(),
             node.settings.scheduling,
         )
@@ -77,7 +78,7 @@ class Daemon:
         with self._service("reaper"):
             self._runner.reap(time.time())
         slot = self._fire()
-        imminent = slot - time.time() <= BURST_LEAD_SECONDS
+        imminent = slot - time.time() <= LEAD_SECONDS
         # Housekeeping gives way to runs that are due, but not for ever.
         if not imminent or time.monotonic() - self._due[self._prune] > UPKEEP_SECONDS:
             self._when_due(self._upkeep, self._prune)
@@ -85,9 +86,9 @@ class Daemon:
         until_slot = slot - time.time()
         if imminent:
             return until_slot
-        # Wake a little early: for a burst, and as the kernel overshoots by 0.1% of a wait.
+        # Wake a little early: to prepare ahead, and as the kernel overshoots by 0.1% of a wait.
         pauses = [
-            until_slot - BURST_LEAD_SECONDS + 0.01,
+            until_slot - LEAD_SECONDS + 0.01,
             min(self._due.values()) - time.monotonic(),
         ]
         return min(*pauses, RETRY_SECONDS if self._failing else math.inf)
@@ -104,9 +105,9 @@ class Daemon:
                 if self._runner.has_work(now):
                     return now
                 slot = self._runner.next_slot()
-                if 0 < slot - time.time() <= BURST_LEAD_SECONDS:
-                    self._runner.fire_burst(slot)
-                return self._runner.next_slot()
+                if 0 < slot - time.time() <= LEAD_SECONDS:
+                    self._runner.fire_ahead(slot)
+                return min(self._runner.next_slot(), self._runner.next_release(now))
         return math.inf
 
     def _sleep(self, seconds: float) -> None:
@@ -115,9 +116,23 @@ class Daemon:
         messages = mailbox.collect(self._presence.inbox) if self._presence.inbox in ready else []
         if signal.SIGHUP in signals:
             self._log.write("info", "Reloading.")
+            self._refresh_projects()
         if signal.SIGHUP in signals or "rescan" in messages:
             self._due[self._rescan] = self._due[self._beat] = -math.inf
         self._stopping |= signal.SIGTERM in signals or signal.SIGINT in signals
+
+    def _refresh_projects(self) -> None:
+        from routines.engine import project_sync
+
+        with self._service("sync"):
+            sync(self._node, time.time())
+            updates = project_sync.refresh(self._node)
+            self._log.write(
+                "info", *(f"{u.name}: updated." for u in updates if u.status == "updated")
+            )
+            self._log.write(
+                "warn", *(f"{u.name}: {u.problem.message}" for u in updates if u.problem)
+            )
 
     def _on_file_change(self) -> None:
         os.write(self._presence.inbox, b"rescan\n")
@@ -182,7 +197,7 @@ class Daemon:
     def _prune(self) -> float:
         if self._node.settings.services.pruner:
             with self._service("pruner"):
-                prune.discard_dead_keepers(self._node)
+                prune.discard_leftovers(self._node)
                 if prune.prune_history(self._node):
                     return 0
         return PRUNE_SECONDS

@@ -4,9 +4,10 @@ import time
 from typing import TYPE_CHECKING
 
 from routines.adapters.keeper.journal import JournalReader
-from routines.adapters.store import runs
+from routines.adapters.keeper.messages import Ended
+from routines.adapters.store import routines, runs
 from routines.engine.node import Node
-from routines.engine.settle import settle
+from routines.engine.settle import note_credential, settle
 from routines.model.run import Run
 
 if TYPE_CHECKING:
@@ -47,19 +48,25 @@ class Reaper:
                     run.deadline += start.at - run.started_at
                     run.pid, run.started_at = start.pid, start.at
                 if end:
-                    finished.append(settle(home, run, end, now))
+                    finished.append(self._settle(run, end, now))
                 elif not journal.alive or (journal.closed and run.pid is None):
                     lost.append(run)
                 elif start:
                     started.append(run)
-        finished += [settle(home, run, None, now) for run in self._gone(lost)]
+        finished += [self._settle(run, None, now) for run in self._gone(lost)]
         if started or finished or lost:
             with db.transaction():
                 runs.note_processes(db, started + lost)
                 finished = [run for run in finished if runs.finish(db, run, was="running")]
+                for run in finished:
+                    note_credential(db, run)
         for journal in self._journals.values():
             journal.forget()
         return finished
+
+    def _settle(self, run: Run, ended: Ended | None, now: float) -> Run:
+        zone = routines.by_id(self._node.db, run.routine_id).zone if run.agent else "UTC"
+        return settle(self._node.home, run, ended, now, zone)
 
     def _gone(self, lost: list[Run]) -> list[Run]:
         """Of the runs that no keeper watches, those with no process left.

@@ -19,10 +19,12 @@ def save_change(db: Database, old: Routine, new: Routine, now: float) -> None:
     """Slots count from now, so none predates a routine or falls in a pause."""
     if _identity_of_slots(old) != _identity_of_slots(new):
         new.spent = False
-    if _timing(old) != _timing(new):
+    # A file that is back before its slot, as after a git checkout, keeps that slot.
+    overdue = old.next_slot is not None and old.next_slot <= now
+    if _timing(old) != _timing(new) or (overdue and not old.file):
         _schedule_from(new, now)
     routines.save(db, [new])
-    if old.next_slot is not None and old.next_slot <= now and new.next_slot != old.next_slot:
+    if overdue and old.file and old.next_slot and new.next_slot != old.next_slot:
         missed = Timetable(old.definition, old.zone).missed(old.next_slot, now)
         cause = "The routine was changed or disabled before the scheduler came to it."
         runs.insert(db, missed_run(old, missed, now, "superseded", cause))
@@ -54,6 +56,7 @@ def recover_from_wrong_clock(node: Node, now: float) -> list[Routine]:
             last = runs.by_id(node.db, routine.last_run_id or "")
             if last and last.status == "missed":
                 routine.spent = False
+            routine.rewound_from = routine.scheduled_at
             _schedule_from(routine, now)
         routines.save(node.db, parked)
     return parked
@@ -66,13 +69,12 @@ def _identity_of_slots(routine: Routine) -> tuple[object, ...]:
 
 
 def _timing(routine: Routine) -> tuple[object, ...]:
-    live = routine.enabled and routine.file is not None
-    return *_identity_of_slots(routine), routine.definition.end_at, routine.zone, live
+    return *_identity_of_slots(routine), routine.definition.end_at, routine.zone, routine.enabled
 
 
 def _schedule_from(routine: Routine, now: float) -> None:
     timetable = Timetable(routine.definition, routine.zone)
-    fires = routine.enabled and routine.file is not None and not routine.spent
+    fires = routine.enabled and not routine.spent
     routine.schedule_words = timetable.describe()
     routine.next_slot = timetable.next_after(now) if fires else None
     routine.scheduled_at = now

@@ -6,20 +6,21 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from routines.adapters.daemon import health
+from routines.adapters.daemon import health, presence
 from routines.adapters.daemon.log import DaemonLog
 from routines.adapters.daemon.presence import WEDGED_AFTER_SECONDS
 from routines.adapters.keeper.client import KeeperClient
-from routines.adapters.store import routines
+from routines.adapters.store import routines, runs
 from routines.engine import admit, schedule
 from routines.engine.node import Node
 from routines.engine.reap import Reaper
 from routines.model.run import Run
+from routines.model.units import MINUTE
 
 # Small enough that the first runs of a burst start while the rest are still being claimed.
 BATCH = 100
 BURST = 1000
-BURST_LEAD_SECONDS = 0.15
+LEAD_SECONDS = 0.15
 STRAY_STEP_SECONDS = 0.2
 
 
@@ -34,6 +35,8 @@ class Runner:
         self._keeper: KeeperClient | None = None
         self._released: list[KeeperClient] = []
         self._last_fired = health.read(node.home, "scheduler").last_ok_at or -math.inf
+        if presence.is_firing(node.home, node.device, time.time()):
+            self._last_fired = time.time()
 
     def fire(self, now: float) -> list[Run]:
         """Claim one batch of due slots, and start one batch of runs. Returns what it claimed."""
@@ -50,39 +53,44 @@ class Runner:
         self._report([run for run in claimed if not run.active])
         return claimed
 
-    def fire_burst(self, slot: float) -> None:
-        """If many routines are due at `slot`, a moment from now, do their paperwork meanwhile.
+    def fire_ahead(self, slot: float) -> None:
+        """If a burst or a sandbox is due at `slot`, a moment from now, do the paperwork meanwhile.
 
         The commit waits for the slot, so nothing is visible early, and a pause or an edit
         falls wholly before the claim or after it.
         """
         node = self._node
-        if routines.count_due(node.db, node.device, slot, BATCH) < BATCH:
+        due = routines.due(node.db, node.device, slot, BATCH)
+        if len(due) < BATCH and not any(routine.definition.sandboxed for routine in due):
             return
         with suppress(_ClockJumpedError):
             with node.db.transaction():
                 schedule.claim_due(node, slot, BURST, early=True)
                 admitted = self._admit(slot, BURST)
-                time.sleep(min(max(slot - time.time(), 0), BURST_LEAD_SECONDS))
-                if not -0.001 < time.time() - slot < 1:
+                prepared_at = time.time()
+                time.sleep(min(max(slot - time.time(), 0), LEAD_SECONDS))
+                if not -0.001 < time.time() - max(slot, min(prepared_at, slot + MINUTE)) < 1:
                     raise _ClockJumpedError
             self._launch(admitted)
 
     def start_queued(self, now: float, only: str | None = None) -> None:
-        if self.can_start(only):
+        if self.can_start(now, only):
             with self._node.db.transaction():
                 admitted = self._admit(now, BATCH, only)
             self._launch(admitted)
 
     def has_work(self, now: float) -> bool:
-        return self.next_slot() <= now or self.can_start()
+        return self.next_slot() <= now or self.can_start(now)
 
-    def can_start(self, only: str | None = None) -> bool:
-        return bool(admit.startable(self._node, 1, only))
+    def can_start(self, now: float, only: str | None = None) -> bool:
+        return bool(admit.startable(self._node, now, 1, only))
 
     def next_slot(self) -> float:
         slot = routines.earliest_slot(self._node.db, self._node.device)
         return math.inf if slot is None else slot
+
+    def next_release(self, now: float) -> float:
+        return runs.next_release(self._node.db, now) or math.inf
 
     def reap(self, now: float) -> None:
         self._report(self._reaper.reap(now, self._keeper.name if self._keeper else None))
@@ -112,7 +120,7 @@ class Runner:
             self._keeper = None
 
     def _admit(self, now: float, limit: int, only: str | None = None) -> admit.Admitted:
-        waiting = admit.startable(self._node, limit, only)
+        waiting = admit.startable(self._node, now, limit, only)
         if not waiting:
             return admit.Admitted()
         return admit.admit(self._node, waiting, self.ready_keeper().name, now)

@@ -36,7 +36,11 @@ def plan_claim(db: Database, routine: Routine, now: float) -> tuple[int | None, 
     """The next slot of a routine that is due, and the runs to record. Writes nothing."""
     assert routine.next_slot is not None
     try:
-        due = Timetable(routine.definition, routine.zone).due(routine.next_slot, now)
+        timetable = Timetable(routine.definition, routine.zone)
+        if routine.next_slot <= (routine.rewound_from or 0) <= now:
+            # The clock is back where it was, so it was the step back that was wrong.
+            return timetable.next_after(routine.rewound_from or 0), []
+        due = timetable.due(routine.next_slot, now)
     except RoutinesError as error:
         # Such as a zone that the system has since dropped. One routine must not stall the rest.
         run = new_run(routine, "schedule", routine.next_slot, now)

@@ -8,6 +8,8 @@ Mode = Literal["plan", "edit", "auto", "skip", "full"]
 Effort = Literal["auto", "low", "medium", "high", "xhigh", "max", "fast", "default", "detailed"]
 Strategy = Literal["pinned", "available", "balanced"]
 
+DEFAULT_WORKFLOW_AGENT = "claude"
+
 _EFFORT_SYNONYMS = {"fast": "low", "default": "auto", "detailed": "high"}
 
 

@@ -25,6 +25,7 @@ class Routine(msgspec.Struct):
     enabled: bool = False
     next_slot: int | None = None
     scheduled_at: float | None = None  # The clock's reading when next_slot was worked out.
+    rewound_from: float | None = None  # The reading before that, if the clock then went back.
     spent: bool = False  # A one-shot whose slot has come.
     last_run_id: str | None = None
     last_success_id: str | None = None

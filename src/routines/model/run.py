@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import msgspec
 
+from routines.model.definition import DEFAULT_WORKFLOW_AGENT
 from routines.model.routine import Routine
 
 Status = Literal[
@@ -45,8 +46,12 @@ class Run(msgspec.Struct):
     trigger_kind: Trigger
     created_at: float
     slot: int | None = None
-    agent: str | None = None
     status: Status = "queued"
+    agent: str | None = None  # As the routine names it. None for a command.
+    harness: str | None = None  # Whose output format it has.
+    account: str | None = None
+    credential: str | None = None
+    not_before: float = 0  # While it is queued.
     reason: str | None = None
     detail: str | None = None
     repair: str | None = None
@@ -69,6 +74,10 @@ class Run(msgspec.Struct):
     cost_microusd: int | None = None
     model: str | None = None
     session_id: str | None = None
+    tool_calls: int | None = None
+    denials: str | None = None  # One a line, as are the hosts.
+    refused_hosts: str | None = None
+    resets_at: float | None = None  # When the usage limit that ended it lifts.
 
     @property
     def active(self) -> bool:
@@ -95,6 +104,7 @@ class Run(msgspec.Struct):
 
 
 def new_run(routine: Routine, trigger: Trigger, slot: int | None, now: float) -> Run:
+    definition = routine.definition
     return Run(
         id=f"{_compact(int(now))}-{uuid4().hex[-10:]}",
         tenant=routine.tenant,
@@ -103,7 +113,7 @@ def new_run(routine: Routine, trigger: Trigger, slot: int | None, now: float) ->
         trigger_kind=trigger,
         created_at=now,
         slot=slot,
-        agent=routine.definition.agent,
+        agent=definition.agent or (definition.workflow and DEFAULT_WORKFLOW_AGENT),
     )
 
 

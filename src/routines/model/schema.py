@@ -32,12 +32,18 @@ def typed(tree: Tree, record: type[msgspec.Struct], unavailable: Collection[str]
 
 def _typed(tree: Tree, kind: inspect.Type, path: KeyPath, unavailable: Collection[str]) -> Any:
     match kind, tree:
+        case inspect.AnyType(), _:
+            return tree
         case inspect.UnionType(types=(required, _)), _:
             return _typed(tree, required, path, unavailable)
         case inspect.StructType(), dict():
             fields = {field.encode_name: field.type for field in kind.fields}
             for key in tree:
                 _check_key((*path, key), fields, unavailable)
+            for field in kind.fields:
+                if field.required and is_blank(tree.get(field.encode_name, "")):
+                    needed = dotted((*path, field.encode_name))
+                    raise FieldError(path, f"'{needed}' is missing.", "Add it.")
             return {
                 key: _typed(value, fields[key], (*path, key), unavailable)
                 for key, value in tree.items()
@@ -45,7 +51,7 @@ def _typed(tree: Tree, kind: inspect.Type, path: KeyPath, unavailable: Collectio
             }
         case inspect.DictType(), dict():
             return {
-                _text(key, path): _typed(value, kind.value_type, (*path, key), unavailable)
+                check_text(key, path): _typed(value, kind.value_type, (*path, key), unavailable)
                 for key, value in tree.items()
             }
         case inspect.StructType() | inspect.DictType(), _:
@@ -90,11 +96,11 @@ def _scalar(text: str, kind: inspect.Type, path: KeyPath) -> object:
             return word
         fix = f"Use one of: {', '.join(map(str, kind.values))}."
     else:
-        return _text(text, path)
+        return check_text(text, path)
     raise FieldError(path, f"'{dotted(path)}' cannot be '{text}'.", fix)
 
 
-def _text(text: str, path: KeyPath) -> str:
+def check_text(text: str, path: KeyPath) -> str:
     if "\0" in text or as_text(text) != text:
         raise FieldError(path, f"'{dotted(path)}' holds bytes that are not text.", "Remove them.")
     return text

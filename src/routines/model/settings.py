@@ -19,6 +19,10 @@ class HistorySettings(msgspec.Struct, frozen=True):
     max_log_size: str = "10MB"
 
 
+class ReadinessSettings(msgspec.Struct, frozen=True):
+    probe: bool = True
+
+
 class ServiceToggles(msgspec.Struct, frozen=True):
     scheduler: bool = True
     watcher: bool = True
@@ -29,6 +33,7 @@ class Settings(msgspec.Struct, frozen=True):
     daemon: DaemonSettings = DaemonSettings()
     scheduler: SchedulerSettings = SchedulerSettings()
     history: HistorySettings = HistorySettings()
+    readiness: ReadinessSettings = ReadinessSettings()
     services: ServiceToggles = ServiceToggles()
 
     @property

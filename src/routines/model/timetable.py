@@ -18,6 +18,7 @@ SKIP_GRACE = 15 * MINUTE
 ONE_SHOT_GRACE = DAY
 MAX_INTERVAL = 3660 * DAY
 MOST_SLOTS_COUNTED = 100
+_LAST_SLOT = (len(instants.YEARS) - 100) * 365 * DAY
 
 
 class Recurrence(Protocol):
@@ -96,7 +97,7 @@ class Timetable:
         zone = instants.find_zone(zone_name)
         self.definition = definition
         self.end = (
-            instants.parse_instant(definition.end_at, zone) if definition.end_at else math.inf
+            instants.parse_instant(definition.end_at, zone) if definition.end_at else _LAST_SLOT
         )
         self.recurrence: Recurrence | None = None
         if definition.at:

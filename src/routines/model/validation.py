@@ -2,58 +2,55 @@
 
 import re
 from collections.abc import Callable
+from typing import get_args
 
 import msgspec
 
 from routines.model import instants, schema
-from routines.model.definition import Definition
-from routines.model.errors import FieldError, RoutinesError, did_you_mean
+from routines.model.definition import Definition, Effort
+from routines.model.errors import FieldError, KeyPath
+from routines.model.field_rules import (
+    check_env,
+    check_length,
+    check_loop,
+    check_name,
+    check_not_blank,
+    check_own_name,
+    check_parses,
+    check_secrets,
+    check_servers,
+    check_sites,
+    check_tools,
+)
+from routines.model.project import ALL_PROJECTS
 from routines.model.prompt import BUILT_IN_VARIABLES, VARIABLE_NAME
 from routines.model.timetable import parse_schedule
 from routines.model.units import WEEK, parse_duration
 
-AGENTS = ("claude",)
-MAX_NAME_BYTES = 100
-MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one argument or variable over 128 KiB.
-
 # Refused by name, because a file that uses one expects it to have an effect.
 UNAVAILABLE_KEYS = frozenset(
     {
-        *("account", "after", "allow.sites", "budget", "deliver", "devices", "expect", "github"),
-        *("host", "jitter", "loop", "notify", "pauseAfter", "ping", "project", "projects"),
-        *("remoteCwd", "repo", "resume", "retry", "secrets", "source", "strategy", "trigger"),
-        *("verify", "version", "when", "whenChanged", "workflow"),
+        *("after", "budget", "deliver", "devices", "expect", "host", "jitter", "notify"),
+        *("pauseAfter", "ping", "remoteCwd", "repo", "retry", "trigger", "verify", "when"),
+        "whenChanged",
     }
 )
-
-
-def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.@+-]*", name) or len(name.encode()) > MAX_NAME_BYTES:
-        raise FieldError(
-            ("name",),
-            f"'{name}' cannot be a routine's name.",
-            f"Use up to {MAX_NAME_BYTES} letters, digits, '-', '_' and '.', with no spaces.",
-        )
-    return name
+_FOR_AGENTS = ("prompt", "variables", "config", "resume", "loop", "account", "version", "strategy")
+_NEEDS_SANDBOX = ("outside the sandbox", "Set 'sandbox: true', or remove the key.")
 
 
 def build_definition(tree: schema.Tree, name: str) -> Definition:
     stated = msgspec.convert(schema.typed(tree, Definition, UNAVAILABLE_KEYS), Definition)
-    if stated.name not in (None, check_name(name)):
-        raise FieldError(
-            ("name",),
-            f"The name '{stated.name}' differs from the file's name, '{name}'.",
-            f"Write 'name: {name}', or rename the file.",
-        )
+    check_own_name(stated.name, name)
     allow = tree.get("allow") if isinstance(tree, dict) else None
-    if isinstance(allow, dict) and schema.is_blank(allow.get("tools", [])):
-        raise FieldError(
-            ("allow", "tools"),
-            "'allow.tools' has no value, which could mean all tools or none.",
-            "List the tools, write [] for none, or remove the key for all.",
-        )
-    agent = stated.agent and stated.agent.strip().lower()
-    definition = msgspec.structs.replace(stated, name=name, agent=agent)
+    for key in ("tools", "sites"):
+        check_not_blank(allow, ("allow", key))
+    agent, _, version = (stated.agent or "").strip().partition("@")
+    if version and stated.version not in (None, version):
+        raise FieldError(("version",), "The version is stated twice.", "Keep one.")
+    definition = msgspec.structs.replace(
+        stated, name=name, agent=agent.lower() or None, version=version or stated.version
+    )
     _check_body(definition)
     _check_timing(definition)
     _check_surroundings(definition)
@@ -61,54 +58,50 @@ def build_definition(tree: schema.Tree, name: str) -> Definition:
 
 
 def _check_body(definition: Definition) -> None:
-    if definition.command and definition.agent:
-        raise FieldError(("agent",), "A routine has 'command' or 'agent', not both.", "Remove one.")
+    bodies = [key for key in ("command", "agent", "workflow") if getattr(definition, key)]
+    if not bodies:
+        fix = "Give it 'command', 'workflow', or 'agent' with 'prompt'."
+        raise FieldError((), "The routine has nothing to run.", fix)
+    if bodies[1:]:
+        message = f"A routine has '{bodies[0]}' or '{bodies[1]}', not both."
+        raise FieldError((bodies[1],), message, "Remove one.")
     if definition.command:
         _check_command(definition)
-    elif definition.agent:
-        _check_agent(definition, definition.agent)
     else:
-        raise FieldError(
-            (), "The routine has nothing to run.", "Give it 'command', or 'agent' with 'prompt'."
-        )
+        check_name(getattr(definition, bodies[0]), (bodies[0],))
+        _check_agent(definition)
 
 
 def _check_command(definition: Definition) -> None:
-    _check_length(("command",), definition.command or "")
-    for_agents = {
-        ("prompt",): definition.prompt,
-        ("variables",): definition.variables,
+    check_length(("command",), definition.command or "")
+    for_agents: dict[KeyPath, object] = {
+        **{(key,): getattr(definition, key) for key in _FOR_AGENTS},
+        ("mcpServers",): definition.mcp_servers,
         ("mode",): definition.mode != "auto",
         ("effort",): definition.effort not in ("auto", "default"),
-        ("config",): definition.config.model or definition.config.reasoning,
         ("allow", "tools"): definition.allow.tools is not None,
     }
-    for path, is_set in for_agents.items():
-        if is_set:
-            raise FieldError(
-                path, f"'{schema.dotted(path)}' has no effect on a command.", "Remove the key."
-            )
-    if definition.allow.dirs and not definition.sandboxed:
-        raise FieldError(
-            ("allow", "dirs"),
-            "'allow.dirs' has no effect on a command outside the sandbox.",
-            "Add 'sandbox: true', or remove the key.",
-        )
+    if not definition.sandboxed:
+        _refuse_any({("allow", "dirs"): definition.allow.dirs}, *_NEEDS_SANDBOX)
+    _refuse_any(for_agents, "on a command", "Remove the key.")
 
 
-def _check_agent(definition: Definition, agent: str) -> None:
-    if agent not in AGENTS:
-        raise FieldError(
-            ("agent",),
-            f"The agent '{agent}' is not available in this version.",
-            did_you_mean(agent, AGENTS) or f"Use one of: {', '.join(AGENTS)}.",
-        )
-    if not definition.prompt:
+def _check_agent(definition: Definition) -> None:
+    if definition.agent and not definition.prompt:
         raise FieldError(("agent",), "An agent needs a prompt.", "Add 'prompt'.")
-    if definition.config.reasoning and definition.effort not in ("auto", "default"):
-        raise FieldError(
-            ("config", "reasoning"), "'config.reasoning' and 'effort' are one setting.", "Keep one."
-        )
+    _check_effort(definition)
+    conflicts = (
+        ("version", "strategy"),
+        ("account", "strategy"),
+        ("resume", "workflow"),
+        ("resume", "loop"),
+    )
+    for first, second in conflicts:
+        if getattr(definition, first) and getattr(definition, second):
+            raise FieldError((second,), f"'{first}' and '{second}' conflict.", "Remove one.")
+    for key in ("resume", "version"):
+        if value := getattr(definition, key):
+            check_name(value, (key,))
     for name in definition.variables:
         if name in BUILT_IN_VARIABLES or not re.fullmatch(VARIABLE_NAME, name):
             raise FieldError(
@@ -116,13 +109,18 @@ def _check_agent(definition: Definition, agent: str) -> None:
                 f"'{name}' cannot be a variable's name.",
                 f"Use letters, digits, '-' and '_', and none of: {', '.join(BUILT_IN_VARIABLES)}.",
             )
-    for index, tool in enumerate(definition.allow.tools or ()):
-        if not re.fullmatch(r"\w[\w*-]*(\([^()\n]+\))?", tool):
-            raise FieldError(
-                ("allow", "tools", index),
-                f"'{tool}' is not one tool.",
-                "Give one a list item, such as Read or Bash(git *).",
-            )
+    check_tools(("allow", "tools"), definition.allow.tools)
+    check_servers(definition.mcp_servers)
+    check_loop(definition.loop)
+
+
+def _check_effort(definition: Definition) -> None:
+    reasoning, path = definition.config.get("reasoning"), ("config", "reasoning")
+    if reasoning is not None and reasoning.lower() not in get_args(Effort):
+        fix = f"Use one of: {', '.join(get_args(Effort))}."
+        raise FieldError(path, f"'config.reasoning' cannot be '{reasoning}'.", fix)
+    if reasoning and definition.effort not in ("auto", "default"):
+        raise FieldError(path, "'config.reasoning' and 'effort' are one setting.", "Keep one.")
 
 
 def _check_timing(definition: Definition) -> None:
@@ -137,46 +135,42 @@ def _check_timing(definition: Definition) -> None:
         "timeout": (definition.timeout, parse_duration),
     }
     for key, (text, parse) in parsers.items():
-        try:
-            if text is not None:
-                parse(text)
-        except RoutinesError as error:
-            raise FieldError((key,), f"{key}: {error}", error.problem.repair) from None
+        check_parses((key,), text, parse)
     if parse_duration(definition.timeout) > WEEK:
         raise FieldError(("timeout",), "The timeout is too long.", "Use 1w or less.")
     if definition.schedule and definition.at:
         raise FieldError(("at",), "A routine has 'schedule' or 'at', not both.", "Remove one.")
-    for_schedules = {
-        "runOnce": definition.run_once,
-        "endAt": definition.end_at,
-        "grace": definition.grace,
-    }
-    for key, is_set in for_schedules.items():
-        if is_set and not definition.scheduled:
-            raise FieldError(
-                (key,), f"'{key}' has no effect without a schedule.", "Add one, or remove the key."
-            )
+    if not definition.scheduled:
+        for_schedules: dict[KeyPath, object] = {
+            ("runOnce",): definition.run_once,
+            ("endAt",): definition.end_at,
+            ("grace",): definition.grace,
+        }
+        _refuse_any(for_schedules, "without a schedule", "Add one, or remove the key.")
 
 
 def _check_surroundings(definition: Definition) -> None:
-    for name, value in definition.env.items():
-        path = ("env", name)
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise FieldError(
-                path, f"'{name}' cannot be a variable's name.", "Use letters, digits and '_'."
-            )
-        if name in ("ROUTINES_NAME", "ROUTINES_RUN_ID", "ROUTINES_SCHEDULED_FOR"):
-            raise FieldError(path, f"{name} is set for each run.", "Remove it from 'env'.")
-        _check_length(path, value)
-    for index, folder in enumerate(definition.allow.dirs):
-        if not folder.strip():
-            raise FieldError(("allow", "dirs", index), "A directory is blank.", "Remove the item.")
+    allow = definition.allow
+    check_env(definition.env)
+    check_secrets(definition.secrets)
+    check_sites(("allow", "sites"), allow.sites)
+    for key, folders in (("dirs", allow.dirs), ("readDirs", allow.read_dirs)):
+        if not all(folder.strip() for folder in folders):
+            raise FieldError(("allow", key), "A directory is blank.", "Remove the item.")
+    if not definition.sandboxed:
+        enforced_by_it: dict[KeyPath, object] = {
+            ("allow", "sites"): allow.sites is not None,
+            ("allow", "readDirs"): allow.read_dirs,
+            ("github",): not definition.github,
+        }
+        _refuse_any(enforced_by_it, *_NEEDS_SANDBOX)
+    if definition.project:
+        check_name(definition.project, ("project",))
+    if ALL_PROJECTS in definition.projects and definition.projects[1:]:
+        raise FieldError(("projects",), "'*' already means every project.", "Keep it alone.")
 
 
-def _check_length(path: tuple[str, ...], text: str) -> None:
-    if len(text.encode()) > MAX_ARGUMENT_BYTES:
-        raise FieldError(
-            path,
-            f"'{schema.dotted(path)}' is longer than {MAX_ARGUMENT_BYTES:,} bytes.",
-            "Move the text into a file of its own.",
-        )
+def _refuse_any(stated: dict[KeyPath, object], where: str, fix: str) -> None:
+    for path, is_set in stated.items():
+        if is_set:
+            raise FieldError(path, f"'{schema.dotted(path)}' has no effect {where}.", fix)

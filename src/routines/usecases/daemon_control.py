@@ -5,15 +5,17 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from routines.adapters import disk, run_files, service
+from routines.adapters import disk, machine, run_files, service
 from routines.adapters.daemon import health, presence
 from routines.adapters.daemon.log import DaemonLog
 from routines.adapters.daemon.presence import DaemonRecord
+from routines.adapters.environment import GITHUB_TOKENS
 from routines.adapters.files import configuration
+from routines.adapters.store import routines
 from routines.engine.node import Node
 from routines.model.errors import RoutinesError
 from routines.usecases.daemon_status import install_warning
@@ -37,17 +39,17 @@ def run_in_foreground(node: Node, *, echo: bool) -> None:
     Daemon(node, log).run()
 
 
-def start(node: Node) -> tuple[DaemonRecord, bool]:
+def start(node: Node, *, without: Collection[str] = ()) -> tuple[DaemonRecord, bool]:
     """The daemon, and whether this call started it. No gate stops an explicit start."""
     with disk.locked(node.home.state / "daemon-start.lock"):
         if running := presence.live_daemons(node.home):
             return running[0], False
         # Counted as failed until the daemon itself says otherwise, having finished booting.
         attempts = health.read(node.home, health.DAEMON_START)
-        attempts.fail("The daemon did not finish starting.", time.time())
+        attempts.fail(health.STILL_STARTING, time.time())
         health.write(node.home, attempts)
         try:
-            return _launch(node), True
+            return _launch(node, without), True
         except RoutinesError as error:
             attempts.last_error = str(error)
             health.write(node.home, attempts)
@@ -68,6 +70,11 @@ def auto_start(node: Node) -> tuple[DaemonRecord, bool]:
     if failures >= health.MAX_FAILED_STARTS:
         message = f"The daemon failed to start {failures} times in a row, so nothing will fire."
         raise RoutinesError(message, "routines daemon doctor", code="daemon_failing")
+    # A TZ that was set for this one command must not move the routines that name no zone.
+    if machine.zone_is_overridden() and routines.following_another_zone(
+        node.db, node.device, machine.zone_name()
+    ):
+        return start(node, without=("TZ",))
     return start(node)
 
 
@@ -103,7 +110,9 @@ def set_switch(node: Node, section: str, key: str, on: bool) -> None:
 
 def install_service(node: Node) -> tuple[Path, list[str]]:
     """The service's file, and warnings. It records this shell's PATH."""
-    file = service.install(node.home, [*_RUN_DAEMON, "--service"], node.new_daemon_environment())
+    # A token has no place in a service's file.
+    recorded = {k: v for k, v in node.new_daemon_environment().items() if k not in GITHUB_TOKENS}
+    file = service.install(node.home, [*_RUN_DAEMON, "--service"], recorded)
     warnings = service.manager_for(node.home).cautions()
     if node.settings.daemon.enabled:
         stop(node)
@@ -123,13 +132,14 @@ def service_is_installed(node: Node) -> bool:
     return service.installed(node.home) is not None
 
 
-def _launch(node: Node) -> DaemonRecord:
+def _launch(node: Node, without: Collection[str]) -> DaemonRecord:
     home, process = node.home, None
     installed, boot_log = service.installed(home), home.state / "daemon.stderr"
     # The service honours the kill switch, so an explicit start has to go around it.
     if installed and node.settings.daemon.enabled:
         service.manager_for(home).start()
     else:
+        env = installed.environment if installed else node.new_daemon_environment()
         with boot_log.open("wb") as stderr:
             process = subprocess.Popen(
                 [*_RUN_DAEMON, "--quiet"],
@@ -137,7 +147,7 @@ def _launch(node: Node) -> DaemonRecord:
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
                 cwd="/",
-                env=installed.environment if installed else node.new_daemon_environment(),
+                env={name: value for name, value in env.items() if name not in without},
                 start_new_session=True,
             )
 

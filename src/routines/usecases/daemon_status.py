@@ -100,6 +100,10 @@ def daemon_status(node: Node) -> DaemonStatus:
         status.pid, status.binary, status.version = daemon.pid, daemon.executable, daemon.version
         status.started_at, status.heartbeat_at = iso(daemon.started_at), iso(daemon.heartbeat)
     status.problems = [*_problems(status), *node.configuration.problems]
+    if daemons and daemons[0].device != node.device:
+        message = f"The daemon serves the device '{daemons[0].device}', and not '{node.device}'."
+        repair = "Unset ROUTINES_DEVICE, or: routines daemon restart"
+        status.problems.append(Problem("wrong_device", message, repair))
     status.warnings = list(_warnings(status))
     return status
 
@@ -107,7 +111,9 @@ def daemon_status(node: Node) -> DaemonStatus:
 def scheduler_status(session: Session) -> SchedulerStatus:
     node, now = session.node, time.time()
     daemon, settings = daemon_status(node), node.settings
-    scheduling = any(each.scheduling for each in presence.live_daemons(node.home))
+    scheduling = any(
+        d.scheduling and d.device == node.device for d in presence.live_daemons(node.home)
+    )
     problems = daemon.problems
     if not settings.services.scheduler:
         problems.append(Problem("scheduler_stopped", "The scheduler is stopped.", "routines start"))

@@ -1,14 +1,24 @@
 """Whether routines would run, checked in the environment that a scheduled run gets."""
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
-from routines.adapters.harnesses import harness_for
-from routines.engine.launch import find_obstacle
-from routines.model.errors import Problem
+from routines.adapters import git
+from routines.adapters.files import configuration, projects
+from routines.adapters.store import credentials
+from routines.engine import project_sync
+from routines.engine.launch.directory import MissingFolderError
+from routines.engine.node import Node
+from routines.engine.readiness import find_obstacle, trial_plan
+from routines.model.errors import Problem, RoutinesError
+from routines.model.instants import local
 from routines.model.routine import Routine
 from routines.model.timetable import Timetable
+from routines.model.widening import widened_keys
 from routines.usecases.listing import why_nothing_fires
 from routines.usecases.session import Session
 
@@ -24,39 +34,96 @@ class Checkup(msgspec.Struct):
 class Diagnosis(msgspec.Struct):
     ok: bool
     results: list[Checkup]
-    problems: list[Problem]  # In the settings or the device manifest.
+    problems: list[Problem]  # In the settings, the device manifest or a project's file.
     warnings: list[str]
+    fixed: list[str]
 
 
-def diagnose(session: Session, name: str | None) -> Diagnosis:
-    node, now = session.node, time.time()
+def diagnose(session: Session, name: str | None, *, fix: bool) -> Diagnosis:
+    node, began = session.node, time.time()
     chosen = [session.routine(name)] if name else session.routines()
+    orphans = [] if name else sorted(node.configuration.enabled - {each.name for each in chosen})
+    fixed = [done for routine in chosen for done in _repair(node, routine)] if fix else []
+    if fix and orphans:
+        configuration.set_enabled(node.home, node.device, orphans, False)
+        fixed += [f"Disabled '{orphan}', which has no file." for orphan in orphans]
     results = []
     for routine in chosen:
-        obstacle = find_obstacle(node, routine, now)
-        results.append(
-            Checkup(routine.name, not obstacle, routine.enabled, obstacle, cautions(routine))
-        )
-    warnings = []
+        obstacle = find_obstacle(node, routine, time.time(), retry_after=began, trust_after=began)
+        warnings = cautions(node, routine)
+        results.append(Checkup(routine.name, not obstacle, routine.enabled, obstacle, warnings))
+    warnings = [
+        f"'{each}' is enabled but has no file: routines doctor --fix" for each in orphans if not fix
+    ]
     if any(routine.next_slot for routine in chosen) and (why := why_nothing_fires(session)):
         warnings.append(why)
-    if name is None:
-        for orphan in sorted(node.configuration.enabled - {routine.name for routine in chosen}):
-            warnings.append(f"'{orphan}' is enabled but has no file: routines disable {orphan}")
-    problems = node.configuration.problems
+    broken = (each for each in projects.load_all(node.home).values() if isinstance(each, Problem))
+    problems = [*node.configuration.problems, *broken]
     ok = not problems and all(result.ready for result in results)
-    return Diagnosis(ok, results, problems, warnings)
+    return Diagnosis(ok, results, problems, warnings, fixed)
 
 
-def cautions(routine: Routine) -> list[str]:
+def cautions(node: Node, routine: Routine) -> list[str]:
     """What is allowed, but is probably not what the user meant."""
     if routine.problem:
         return []
     definition = routine.definition
     recurrence = Timetable(definition, routine.zone).recurrence
     notes = recurrence.cautions() if recurrence and not definition.one_shot else []
-    if definition.agent:
-        notes += harness_for(definition.agent).cautions(definition)
     if definition.enabled is False and routine.enabled:
         notes.append(f"'enabled: false' in a file stops nothing: routines disable {routine.name}")
+    try:
+        copy = project_sync.newer_copy(node, routine)
+    except RoutinesError as error:
+        notes.append(f"It cannot be refreshed from its project: {error}")
+    else:
+        if copy and (widens := widened_keys(definition, copy.definition)):
+            waiting = project_sync.awaiting_enable(routine.name, widens)
+            notes.append(f"{waiting.message} {waiting.repair}")
+        elif copy:
+            notes.append("Its project has a newer version: routines sync")
+    with suppress(RoutinesError):
+        notes += (
+            _cautions_of_plan(node, routine)
+            if definition.uses_agent or definition.sandboxed
+            else ()
+        )
     return notes
+
+
+def _cautions_of_plan(node: Node, routine: Routine) -> Iterator[str]:
+    plan = trial_plan(node, routine, time.time())
+    if plan.harness and not plan.harness.verified:
+        yield f"{plan.harness.name} is driven by its documented flags, and has never been tested."
+    if plan.account and plan.account.state.parked_until > plan.now:
+        reset = local(int(plan.account.state.parked_until), routine.zone)
+        yield f"Its account is at a usage limit until {reset}."
+    cwd = Path(plan.launch.cwd).resolve()
+    top = next((each for each in (cwd, *cwd.parents) if git.repository_of(each)), None)
+    shown = top is None or any(top.is_relative_to(folder.resolve()) for folder in plan.folders)
+    if plan.policy and not shown and top != Path.home() and not cwd.is_relative_to(node.home.root):
+        yield f"The sandbox hides the rest of this checkout, so git needs: --allow-dir {top}"
+
+
+def _repair(node: Node, routine: Routine) -> Iterator[str]:
+    """Only what loses nothing, and lets the routine do no more than its file says."""
+    while True:
+        try:
+            plan = trial_plan(node, routine, time.time())
+        except MissingFolderError as error:
+            # With its parent missing too, it is more likely a typo, or a disk that is not mounted.
+            if (
+                not error.folder.parent.is_dir()
+                or error.folder.is_symlink()
+                or error.folder.exists()
+            ):
+                return
+            error.folder.mkdir()
+            yield f"Created {error.folder} for {routine.name}."
+            continue
+        except RoutinesError:
+            return
+        if plan.account and plan.account.state.parked_until > plan.now:
+            credentials.change(node.db, routine.tenant, plan.account.state.id, parked_until=0)
+            yield f"Forgot the usage limit that held {routine.name}."
+        return

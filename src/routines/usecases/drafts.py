@@ -6,13 +6,14 @@ from pathlib import Path
 import msgspec
 
 from routines.adapters import machine
-from routines.adapters.files import routine_files
+from routines.adapters.files import projects, routine_files
 from routines.adapters.files.yaml_reader import Document
 from routines.adapters.files.yaml_writer import Value, apply_changes
 from routines.adapters.home import Home, abbreviate, resolve
 from routines.model import instants
 from routines.model.definition import Definition
 from routines.model.errors import FileError, RoutinesError, did_you_mean
+from routines.model.project import ALL_PROJECTS
 from routines.model.schema import Tree, dotted
 from routines.usecases.preview import zone_for_new_routine
 
@@ -57,36 +58,57 @@ def check_removals(changes: Changes, stated: dict[str, Tree]) -> None:
             raise RoutinesError(f"The file has no '{dotted(path)}' to remove.", fix)
 
 
-def anchor(home: Home, changes: Changes, stated: dict[str, Tree], now: float) -> Changes:
+def anchor(
+    home: Home, changes: Changes, stated: dict[str, Tree], now: float, *, is_new: bool
+) -> Changes:
     """Rewrite what depends on where and when the caller typed it, so that it keeps its meaning."""
     changes = dict(changes)
     for key, other in _REPLACES.items():
         if changes.get((key,)) and other in stated:
             changes.setdefault((other,), None)
-    timed = any(changes.get((key,)) for key in ("schedule", "at", "endAt"))
+    was_timed = "schedule" in stated or "at" in stated
+    newly_timed = is_new if was_timed else changes.get(("schedule",)) or changes.get(("at",))
     zone = changes.get(("timezone",), stated.get("timezone"))
-    is_new = "schedule" not in stated and "at" not in stated
-    if timed and is_new and not zone and machine.zone_is_overridden():
+    if newly_timed and not zone and machine.zone_is_overridden():
         zone = changes[("timezone",)] = machine.zone_name()
     if isinstance(at := changes.get(("at",)), str):
         zone = zone if zone and isinstance(zone, str) else zone_for_new_routine(home)
         changes[("at",)] = instants.iso(instants.parse_future(at, instants.find_zone(zone), now))
-    if isinstance(cwd := changes.get(("cwd",)), str):
-        changes[("cwd",)] = _typed_path(cwd)
-    if isinstance(dirs := changes.get(("allow", "dirs")), list):
-        changes["allow", "dirs"] = [_typed_path(folder) for folder in dirs]
+    _check_tags(home, changes.get(("projects",)))
+    return _anchor_paths(changes, stated)
+
+
+def _check_tags(home: Home, tags: Value) -> None:
+    known = projects.names(home)
+    for tag in set(tags) - {*known, ALL_PROJECTS} if isinstance(tags, list) else ():
+        fix = did_you_mean(tag, known) or f"routines projects add {tag} PATH"
+        raise RoutinesError(f"There is no project '{tag}'.", fix, code="project_not_found")
+
+
+def _anchor_paths(changes: Changes, stated: dict[str, Tree]) -> Changes:
+    cwd, in_project = changes.get(("cwd",)), changes.get(("project",), stated.get("project"))
+    if isinstance(cwd, str) and (not in_project or os.path.isabs(cwd)):
+        changes[("cwd",)] = typed_path(cwd)
+    elif changes.get(("project",)) and str(stated.get("cwd")).startswith(("/", "~")):
+        changes.setdefault(("cwd",), None)  # It would override the new anchor.
+    for key in ("dirs", "readDirs"):
+        if isinstance(folders := changes.get(("allow", key)), list):
+            changes["allow", key] = [typed_path(folder) for folder in folders]
     return changes
 
 
 def current_directory(home: Home) -> str | None:
     """Unless it is the user's home or above, which no routine gets without asking."""
-    here = Path.cwd()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        return None
     if Path.home().resolve().is_relative_to(here) or here.is_relative_to(home.root):
         return None
     return abbreviate(here)
 
 
-def _typed_path(text: str) -> str:
+def typed_path(text: str) -> str:
     """In a file, a relative path starts at the user's home. At a prompt it may mean "here"."""
     means_here = text.split("/")[0] in (".", "..") or (
         os.path.isdir(text) and not os.path.isdir(resolve(text))

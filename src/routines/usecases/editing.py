@@ -11,12 +11,12 @@ from routines.adapters import disk
 from routines.adapters.files import configuration, routine_files
 from routines.adapters.store import routines, runs
 from routines.engine import prune
-from routines.engine.launch import find_obstacle
+from routines.engine.readiness import find_obstacle
 from routines.model.definition import Definition
-from routines.model.errors import Problem, RoutinesError
+from routines.model.errors import Problem, ProblemError, RoutinesError
+from routines.model.field_rules import check_name
 from routines.model.instants import find_zone, iso
 from routines.model.routine import new_routine
-from routines.model.validation import check_name
 from routines.usecases import drafts, listing
 from routines.usecases.drafts import Changes, Draft
 from routines.usecases.session import Session
@@ -34,8 +34,8 @@ class Pruned(msgspec.Struct):
 
 def add(session: Session, name: str, changes: Changes, *, enable: bool, replace: bool) -> Saved:
     home, now = session.node.home, time.time()
-    changes = {("name",): check_name(name), **drafts.anchor(home, changes, {}, now)}
-    if here := drafts.current_directory(home):
+    changes = {("name",): check_name(name), **drafts.anchor(home, changes, {}, now, is_new=True)}
+    if ("project",) not in changes and (here := drafts.current_directory(home)):
         changes.setdefault(("cwd",), here)
     changes[("createdAt",)] = iso(int(now))
     draft = drafts.make_draft(name, "", home.routines / name, changes)
@@ -51,12 +51,20 @@ def add_file(
     in_place = session.find(source.stem)
     canonical = bool(in_place and listing.file_of(session, in_place).resolve() == source.resolve())
     name = named if named and isinstance(named, str) and not canonical else source.stem
-    changes = drafts.anchor(home, changes, stated, time.time())
+    changes = drafts.anchor(home, changes, stated, time.time(), is_new=not canonical)
     draft = drafts.make_draft(name, text, source, changes)
-    needs_directory = draft.definition.agent and not draft.definition.cwd and not canonical
+    needs_directory = draft.definition.uses_agent and not (
+        draft.definition.cwd or draft.definition.project or canonical
+    )
     if needs_directory and (here := drafts.current_directory(home)):
         draft = drafts.make_draft(name, draft.text, source, {("cwd",): here})
     return _save_new(session, name, draft, enable=enable, replace=replace or canonical)
+
+
+def adopt(session: Session, name: str, draft: Draft) -> Saved:
+    """Save and enable a copy of a project's routine."""
+    with _files_locked(session):
+        return _save(session, name, draft, enable=True)
 
 
 def edit(session: Session, name: str, changes: Changes) -> Saved:
@@ -65,7 +73,7 @@ def edit(session: Session, name: str, changes: Changes) -> Saved:
         text = routine_files.read(path)
         stated = drafts.stated_keys(text, path)
         drafts.check_removals(changes, stated)
-        changes = drafts.anchor(session.node.home, changes, stated, time.time())
+        changes = drafts.anchor(session.node.home, changes, stated, time.time(), is_new=False)
         return _save(session, name, drafts.make_draft(name, text, path, changes), enable=None)
 
 
@@ -97,6 +105,10 @@ def remove(session: Session, names: list[str]) -> list[str]:
     node = session.node
     with _files_locked(session):
         files = [listing.file_of(session, session.routine(name)) for name in names]
+        for found in filter(None, map(routine_files.scan(node.home).get, names)):
+            if found.twin:
+                message = f"{found.file} and {found.twin} have the same name."
+                raise RoutinesError(message, f"Delete one of them in {node.home.routines} first.")
         configuration.set_enabled(node.home, node.device, names, False)
         for file in files:
             file.unlink(missing_ok=True)
@@ -112,10 +124,11 @@ def remove(session: Session, names: list[str]) -> list[str]:
 def prune_all(session: Session, *, dry_run: bool) -> Pruned:
     """Expired one-shots, and history past its limits."""
     db = session.node.db
+    own = {routine.name for routine in session.routines()}
     expired = [
         view.name
         for view in listing.list_routines(session)
-        if view.one_shot and view.expired and not view.problem
+        if view.one_shot and view.expired and not view.problem and view.name in own
         if not runs.active(db, session.routine(view.name).id)
     ]
     if dry_run:
@@ -125,7 +138,7 @@ def prune_all(session: Session, *, dry_run: bool) -> Pruned:
 
 
 def _files_locked(session: Session) -> AbstractContextManager[None]:
-    return disk.locked(session.node.home.state / "routines.lock")
+    return disk.locked(session.node.home.routines_lock)
 
 
 def _save_new(session: Session, name: str, draft: Draft, *, enable: bool, replace: bool) -> Saved:
@@ -150,12 +163,14 @@ def _save(session: Session, name: str, draft: Draft, *, enable: bool | None) -> 
     proposed = msgspec.structs.replace(
         routine, definition=draft.definition, problem=None, zone=zone
     )
-    obstacle = find_obstacle(node, proposed, now)
+    obstacle = find_obstacle(node, proposed, now, retry_after=now)
+    if obstacle and obstacle.code == "agent_unknown":
+        raise ProblemError(obstacle)  # A typo, and not a state of this machine.
     # The manifest first: if it cannot be changed, then nothing has been.
     if obstacle or enable is not None:
         configuration.set_enabled(node.home, node.device, [name], bool(enable and not obstacle))
     path, content = listing.file_of(session, routine), draft.text.encode()
     if not (path.exists() and path.read_bytes().removeprefix(b"\xef\xbb\xbf") == content):
-        disk.replace_file(path, content)
+        disk.replace_file(path, content, private=bool(draft.definition.env))  # It may hold a key.
     session.sync()
     return Saved(name, obstacle)

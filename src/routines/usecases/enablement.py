@@ -2,27 +2,87 @@
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
 
 from routines.adapters.files import configuration
-from routines.engine.launch import find_obstacle
-from routines.model.errors import Problem
+from routines.engine import project_sync
+from routines.engine.discovery import current_checkout
+from routines.engine.readiness import find_obstacle
+from routines.model.errors import Problem, RoutinesError
+from routines.model.widening import widened_keys
+from routines.usecases import editing
+from routines.usecases.drafts import Draft
 from routines.usecases.session import Session
 
 
-def enable(session: Session, names: Sequence[str]) -> dict[str, Problem | None]:
-    """Each routine's obstacle, if it has one; those are left as they were."""
-    node, now = session.node, time.time()
-    obstacles = {name: find_obstacle(node, session.routine(name), now) for name in names}
-    ready = [name for name, obstacle in obstacles.items() if obstacle is None]
+class Enabling(msgspec.Struct):
+    obstacles: dict[str, Problem | None] = {}  # A routine that has one is not enabled.
+    notes: list[str] = []
+
+
+def enable(session: Session, names: Sequence[str], *, by_name: bool) -> Enabling:
+    """Only `by_name` is a project's routine copied in, or a wider version of one accepted."""
+    node, now, result = session.node, time.time(), Enabling()
+    copies = {name: _project_copy(session, name, result.notes) for name in names if by_name}
+    for name in names:
+        if copy := copies.get(name):
+            saved = editing.adopt(session, name, Draft(copy.text, copy.definition))
+            result.obstacles[name] = saved.obstacle
+        else:
+            result.obstacles[name] = find_obstacle(
+                node, session.routine(name), now, retry_after=now
+            )
+    ready = [name for name, obstacle in result.obstacles.items() if obstacle is None]
     configuration.set_enabled(node.home, node.device, ready, True)
     session.sync()
-    return obstacles
+    return result
 
 
 def disable(session: Session, names: Sequence[str]) -> None:
     """A run that has started goes on."""
     node = session.node
     known = node.configuration.enabled  # It may list a name whose file is gone.
-    listed = [name if name in known else session.routine(name).name for name in names]
+    listed = [name if name in known else session.own_or_offered(name).name for name in names]
     configuration.set_enabled(node.home, node.device, listed, False)
     session.sync()
+
+
+def _project_copy(session: Session, name: str, notes: list[str]) -> project_sync.Copy | None:
+    node, own, here = session.node, session.find(name), current_checkout(session.node.home)
+    offering = [project_sync.checkout_of(each) for each in session.offered() if each.name == name]
+    checkouts = [checkout.resolve() for checkout in offering if checkout]
+    if not (own and own.file):
+        checkout = _one_of(checkouts, here, name) if checkouts else None
+        if checkout is None:
+            session.routine(name)  # Raises, with the nearest name.
+            return None
+        notes.append(f"Copied {name} from {checkout}.")
+        return project_sync.copy_of(node, checkout, name)
+    origin = project_sync.checkout_of(own)
+    if here and here in checkouts and not (origin and origin.resolve() == here):
+        message = f"This project has a routine '{name}', but so do you, from elsewhere."
+        fix = "Rename one. To enable your own, run this outside the project."
+        raise RoutinesError(message, fix, code="name_collision")
+    if origin is None and checkouts:
+        notes.append(f"This is your own {name}, and not the one in {checkouts[0]}.")
+    try:
+        copy = project_sync.newer_copy(node, own)
+    except RoutinesError as error:
+        notes.append(f"{name} stays as it was copied: {error}")
+        return None
+    if copy and (widens := widened_keys(own.definition, copy.definition)):
+        notes.append(
+            f"Took its project's version of {name}, which may do more: {', '.join(widens)}."
+        )
+    return copy
+
+
+def _one_of(checkouts: list[Path], here: Path | None, name: str) -> Path:
+    if checkouts[1:] and here not in checkouts:
+        message = f"Several projects have a routine '{name}': {', '.join(map(str, checkouts))}."
+        raise RoutinesError(
+            message, "Run this inside the one that you mean.", code="name_collision"
+        )
+    return checkouts[0]

@@ -96,13 +96,17 @@ def output_reader(session: Session, run: Run, *, raw: bool) -> Callable[[], byte
     stderr = Tail(run_files.path(session.node.home, run, run_files.STDERR))
     if raw or not run.agent:
         return lambda: stdout.read() + stderr.read()
-    from routines.adapters.harnesses import harness_for
+    from routines.adapters.harnesses.transcript import Transcript
 
-    narrate = harness_for(run.agent).narrate
+    transcript = Transcript(run.harness)
 
     def read() -> bytes:
-        told = "".join(f"{text}\n" for line in stdout.read_lines() for text in narrate(line))
-        return told.encode() + stderr.read()
+        current = reread(session, run)
+        steps = transcript.feed(stdout.read_lines(final=not current.active))
+        # Agents chatter on stderr, so it is worth showing only once something has gone wrong.
+        noise = b"" if current.active or current.status == "completed" else stderr.read()
+        last_words = b"".join(noise.splitlines(keepends=True)[-10:])
+        return "".join(f"{step.narrate()}\n" for step in steps).encode() + last_words
 
     return read
 
@@ -119,7 +123,10 @@ def follow(
         time.sleep(FOLLOW_SECONDS)
         reaper.reap(time.time())
 
-    read = output_reader(session, run, raw=raw)
+    # Its harness is known once it has started.
+    while reread(session, run).status == "queued":
+        (advance or watch)()
+    read = output_reader(session, reread(session, run), raw=raw)
     while reread(session, run).active:
         yield read()
         (advance or watch)()

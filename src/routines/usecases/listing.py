@@ -6,8 +6,10 @@ from pathlib import Path
 import msgspec
 
 from routines.adapters.daemon import presence
+from routines.adapters.files import projects
 from routines.adapters.store import runs
 from routines.model.definition import Definition
+from routines.model.project import group_order
 from routines.model.routine import Routine
 from routines.usecases.session import Session
 from routines.usecases.views import RoutineView, routine_view, upcoming_slots
@@ -23,14 +25,31 @@ class RoutineDetail(msgspec.Struct):
 def list_routines(session: Session) -> list[RoutineView]:
     node, now = session.node, time.time()
     last = runs.last_of_each(node.db, session.caller.tenant, node.device)
-    return [routine_view(routine, last.get(routine.id), now) for routine in session.routines()]
+    own, known = session.routines(), set(projects.names(node.home))
+    taken = {routine.name for routine in own}
+    offered = [each for each in session.offered() if each.name not in taken]
+    views = [routine_view(each, last.get(each.id), now, known) for each in own + offered]
+    return sorted(views, key=lambda view: view.name) if offered else views
+
+
+def grouped(views: list[RoutineView], by: str) -> dict[str, list[RoutineView]]:
+    groups: dict[str, list[RoutineView]] = {}
+    for view in (
+        sorted(views, key=lambda view: group_order(view.project_group))
+        if by == "project"
+        else views
+    ):
+        groups.setdefault(view.project_group if by == "project" else "This machine", []).append(
+            view
+        )
+    return groups
 
 
 def describe(session: Session, name: str) -> RoutineDetail:
-    routine, now = session.routine(name), time.time()
+    routine, now = session.own_or_offered(name), time.time()
     last = runs.by_id(session.node.db, routine.last_run_id or "")
     return RoutineDetail(
-        routine_view(routine, last, now),
+        routine_view(routine, last, now, projects.names(session.node.home)),
         routine.definition,
         file_of(session, routine),
         upcoming_slots(routine, now, 3),
@@ -38,6 +57,7 @@ def describe(session: Session, name: str) -> RoutineDetail:
 
 
 def file_of(session: Session, routine: Routine) -> Path:
+    """An offered routine's is a whole path, which the join leaves as it is."""
     return session.node.home.routines / (routine.file or f"{routine.name}.yml")
 
 
@@ -50,4 +70,7 @@ def why_nothing_fires(session: Session) -> str | None:
         return "The daemon is wedged, so nothing will fire. Restart it: routines daemon restart"
     if not any(daemon.scheduling for daemon in daemons):
         return "The scheduler is switched off, so nothing will fire. See why: routines status"
+    if all(daemon.device != node.device for daemon in daemons):
+        other = f"The daemon serves the device '{daemons[0].device}', and not '{node.device}'"
+        return f"{other}, so nothing will fire. Unset ROUTINES_DEVICE, or: routines daemon restart"
     return None

@@ -9,7 +9,7 @@ from routines.adapters.daemon import presence
 from routines.adapters.daemon.log import DaemonLog
 from routines.adapters.keeper.journal import mailbox_path
 from routines.adapters.store import routines, runs
-from routines.engine import admit, prune, reschedule, schedule
+from routines.engine import prune, reschedule, schedule
 from routines.engine.node import Node
 from routines.engine.runner import Runner
 from routines.model.errors import RoutinesError
@@ -23,20 +23,20 @@ _EVERY_ROUTINE = 10**9
 
 def request_run(session: Session, name: str) -> Run:
     """Records the attempt, whether or not the routine is enabled."""
-    db = session.node.db
+    node, db, now = session.node, session.node.db, time.time()
     with db.transaction():
-        run = schedule.attempt(db, session.routine(name), "manual", None, time.time())
+        routine = session.routine(name)
+        waiting = [run for run in runs.active(db, routine.id)[:1] if run.status == "queued"]
+        if waiting and not presence.is_firing(node.home, node.device, now):
+            return waiting[0]  # Nothing else would ever start it.
+        run = schedule.attempt(db, routine, "manual", None, now)
         runs.insert(db, run)
     return run
 
 
-def must_wait(session: Session, run: Run) -> bool:
-    return history.reread(session, run).status == "queued" and not admit.startable(
-        session.node, 1, run.id
-    )
-
-
-def drive(session: Session, run: Run, cancelled: Callable[[], bool]) -> Iterator[bytes]:
+def drive(
+    session: Session, run: Run, cancelled: Callable[[], bool], on_wait: Callable[[str], None]
+) -> Iterator[bytes]:
     """Start a queued run when there is room, with or without a daemon, and yield its output."""
     node = session.node
     with _runner(node) as runner:
@@ -45,6 +45,8 @@ def drive(session: Session, run: Run, cancelled: Callable[[], bool]) -> Iterator
             if cancelled():
                 _ask_to_stop(node, history.reread(session, run))
             runner.start_queued(time.time(), only=run.id)
+            if (current := history.reread(session, run)).status == "queued":
+                on_wait(current.detail or "The concurrency limit is reached.")
             runner.wait(history.FOLLOW_SECONDS)
             runner.reap(time.time())
 
@@ -103,9 +105,10 @@ def see_through(session: Session, attempts: list[Run]) -> None:
     node = session.node
     with _runner(node) as runner:
         unfinished = {run.id for run in attempts}
-        while unfinished := unfinished & runs.active_ids(node.db):
+        # Not for a run that is parked: its limit may take hours to lift.
+        while unfinished := (unfinished & runs.active_ids(node.db)) - _parked(node):
             runner.start_queued(time.time())
-            runner.wait(0 if runner.can_start() else history.FOLLOW_SECONDS)
+            runner.wait(0 if runner.can_start(time.time()) else history.FOLLOW_SECONDS)
             runner.reap(time.time())
 
 
@@ -119,6 +122,11 @@ def drain(session: Session) -> list[Run]:
     attempts = runs.queued(node.db) + catch_up(session)
     see_through(session, attempts)
     return attempts
+
+
+def _parked(node: Node) -> set[str]:
+    now = time.time()
+    return {r.id for r in runs.queued(node.db) if r.reason == "rate_limited" and r.not_before > now}
 
 
 def _ask_to_stop(node: Node, run: Run) -> None:
@@ -139,5 +147,5 @@ def _runner(node: Node) -> Iterator[Runner]:
         runner.release_keeper()
         presence.wake_all(node.home)
     if node.settings.services.pruner and not presence.live_daemons(node.home):
-        prune.discard_dead_keepers(node)
+        prune.discard_leftovers(node)
         prune.prune_history(node)

@@ -8,6 +8,7 @@ from routines.adapters.daemon import presence
 from routines.adapters.home import Home
 from routines.adapters.store import routines, runs
 from routines.adapters.store.database import StoreError
+from routines.engine.discovery import discover
 from routines.engine.node import Node
 from routines.engine.sync import sync
 from routines.model.errors import RoutinesError, as_text, did_you_mean
@@ -41,6 +42,15 @@ class Session:
     def routines(self) -> list[Routine]:
         return routines.present(self.node.db, self.caller.tenant, self.node.device)
 
+    def offered(self) -> list[Routine]:
+        """Projects' routines, whether or not they have been copied into the home."""
+        return discover(self.node, self.caller.tenant)
+
+    def own_or_offered(self, name: str) -> Routine:
+        own = self.find(name)
+        offered = () if own and own.file else self.offered()
+        return next((each for each in offered if each.name == name), None) or self.routine(name)
+
     def find(self, name: str) -> Routine | None:
         """A removed routine too."""
         return routines.by_name(self.node.db, self.caller.tenant, self.node.device, as_text(name))
@@ -49,6 +59,13 @@ class Session:
         routine = self.find(name)
         if routine and (routine.file or or_removed):
             return routine
+        if any(offered.name == name for offered in self.offered()):
+            message = f"'{name}' belongs to a project, and has not been enabled here."
+            raise RoutinesError(
+                message,
+                f"Read it with 'routines view {name}', then: routines enable {name}",
+                code="not_found",
+            )
         fix = did_you_mean(name, (each.name for each in self.routines())) or "routines list"
         raise RoutinesError(f"There is no routine named '{name}'.", fix, code="not_found")
 

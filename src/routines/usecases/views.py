@@ -1,10 +1,14 @@
 """What front ends show. These are also the JSON shapes, so a field never goes or changes."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from routines.model import instants
+from routines.model.definition import Source
 from routines.model.errors import Problem
 from routines.model.instants import iso
+from routines.model.project import group_of
 from routines.model.routine import Routine
 from routines.model.run import LATE_AFTER, Run
 
@@ -13,7 +17,14 @@ class RoutineView(msgspec.Struct, rename="camel", kw_only=True):
     name: str
     description: str | None
     agent: str | None
+    workflow: str | None
     command: str | None
+    project: str | None
+    projects: tuple[str, ...]
+    project_group: str
+    source: Source | None
+    source_repo: str | None
+    source_branch: str | None
     schedule: str | None
     at: str | None
     schedule_human: str
@@ -40,16 +51,10 @@ class RoutineView(msgspec.Struct, rename="camel", kw_only=True):
     # True of every routine that this version accepts.
     host_strategy: str = "local"
     runs_here: bool = True
-    project_group: str = "Operations"
     devices: tuple[str, ...] = ()
-    projects: tuple[str, ...] = ()
-    workflow: None = None
     trigger: None = None
     repo: None = None
     host: None = None
-    source: None = None
-    source_repo: None = None
-    source_branch: None = None
 
 
 class Tokens(msgspec.Struct, rename="camel"):
@@ -86,11 +91,18 @@ class RunView(msgspec.Struct, rename="camel", kw_only=True):
     session_id: str | None
     tokens: Tokens | None
     cost_usd: float | None
+    account: str | None
+    tool_calls: int | None
+    denials: list[str]
+    refused_hosts: list[str]
+    resets_at: str | None
     output_pruned: bool
 
 
-def routine_view(routine: Routine, last: Run | None, now: float) -> RoutineView:
-    definition = routine.definition
+def routine_view(
+    routine: Routine, last: Run | None, now: float, projects: Collection[str] = ()
+) -> RoutineView:
+    definition, source = routine.definition, routine.definition.source
     overdue = routine.next_slot is not None and routine.next_slot < now - LATE_AFTER
     next_slot = next(iter(upcoming_slots(routine, now, 1)), None) if overdue else routine.next_slot
     ended = _has_passed(definition.end_at, routine, now)
@@ -102,7 +114,14 @@ def routine_view(routine: Routine, last: Run | None, now: float) -> RoutineView:
         name=routine.name,
         description=definition.description,
         agent=definition.agent,
+        workflow=definition.workflow,
         command=definition.command,
+        project=definition.project,
+        projects=definition.projects,
+        project_group=group_of(definition.projects, projects),
+        source=source,
+        source_repo=source.repo if source else None,
+        source_branch=source.branch if source else None,
         schedule=definition.schedule,
         at=definition.at,
         schedule_human=routine.schedule_words or "Manual",
@@ -160,6 +179,11 @@ def run_view(run: Run, zone: str) -> RunView:
         session_id=run.session_id,
         tokens=tokens,
         cost_usd=None if run.cost_microusd is None else run.cost_microusd / 1_000_000,
+        account=run.account,
+        tool_calls=run.tool_calls,
+        denials=run.denials.split("\n") if run.denials else [],
+        refused_hosts=run.refused_hosts.split("\n") if run.refused_hosts else [],
+        resets_at=optional_iso(run.resets_at),
         output_pruned=bool(run.output_pruned),
     )
 

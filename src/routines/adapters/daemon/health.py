@@ -10,6 +10,7 @@ from routines.adapters.home import Home
 
 DAEMON_START = "daemon-start"
 MAX_FAILED_STARTS = 5
+STILL_STARTING = "The daemon did not finish starting."
 
 
 class Health(msgspec.Struct):
@@ -25,6 +26,8 @@ class Health(msgspec.Struct):
 
     def succeed(self, now: float) -> None:
         self.consecutive_failures, self.last_ok_at = 0, now
+        if self.last_error == STILL_STARTING:
+            self.last_error = self.last_error_at = None
 
 
 def _path(home: Home, subsystem: str) -> Path:

@@ -18,6 +18,7 @@ class DaemonRecord(msgspec.Struct):
     started_at: float
     version: str
     executable: str
+    device: str
     zone: str
     scheduling: bool
     heartbeat: float = 0
@@ -37,6 +38,11 @@ def live_daemons(home: Home) -> list[DaemonRecord]:
                 record.heartbeat = file.stat().st_mtime
                 found.append(record)
     return sorted(found, key=lambda record: record.started_at)
+
+
+def is_firing(home: Home, device: str, now: float) -> bool:
+    daemons = live_daemons(home)
+    return any(d.scheduling and d.device == device and not d.is_wedged(now) for d in daemons)
 
 
 def scheduler_zone(home: Home) -> str:

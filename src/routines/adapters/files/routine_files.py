@@ -9,7 +9,7 @@ from routines.adapters import disk
 from routines.adapters.files.text import read_text
 from routines.adapters.home import Home
 from routines.model.definition import Definition
-from routines.model.errors import FileError
+from routines.model.errors import FileError, as_text
 
 SUFFIXES = (".yml", ".yaml")
 MAX_FILE_BYTES = 256 * 1024
@@ -24,10 +24,8 @@ class Found(msgspec.Struct, frozen=True):
 def scan(home: Home) -> dict[str, Found]:
     """Each routine's file by name, with nothing read."""
     found: dict[str, Found] = {}
-    for entry in _entries(home):
-        file = os.fsencode(entry.name).decode(errors="replace")
-        if file.startswith(".") or not file.lower().endswith(SUFFIXES):
-            continue
+    for entry in _entries(home.routines):
+        file = as_text(entry.name)
         try:
             stamp = disk.stamp(entry.stat())
         except OSError:
@@ -62,13 +60,20 @@ def parse(text: str, path: Path, name: str) -> Definition:
     return Document(text, str(path)).build(lambda tree: build_definition(tree, name))
 
 
-def link_targets(home: Home) -> list[Path]:
-    """Where symlinked files really are: an edit there is not an event in `routines/`."""
-    return [Path(os.path.realpath(entry)) for entry in _entries(home) if entry.is_symlink()]
+def yaml_files(folder: Path) -> dict[str, Path]:
+    """By name, for the other folders of YAML files."""
+    return {as_text(entry.name).rpartition(".")[0]: Path(entry) for entry in _entries(folder)}
 
 
-def _entries(home: Home) -> list[os.DirEntry[str]]:
+def link_targets(*folders: Path) -> list[Path]:
+    """Where symlinked files really are: an edit there is not an event in their folder."""
+    links = (entry for folder in folders for entry in _entries(folder) if entry.is_symlink())
+    return [Path(os.path.realpath(link)) for link in links]
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
-        return sorted(os.scandir(home.routines), key=lambda entry: entry.name)
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except FileNotFoundError:
         return []
+    return [e for e in entries if e.name.lower().endswith(SUFFIXES) and not e.name.startswith(".")]

@@ -1,5 +1,6 @@
 """Reading a file that a person wrote."""
 
+import os
 from pathlib import Path
 
 from routines.model.errors import FileError
@@ -8,8 +9,11 @@ from routines.model.units import format_size
 
 def read_text(path: Path, limit: int) -> str:
     try:
-        with path.open("rb") as file:
-            content = file.read(limit + 1)
+        # Not blocking, in case a project has put a link to a pipe or a terminal here.
+        with open(
+            path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)
+        ) as file:
+            content = file.read(limit + 1) or b""
     except OSError as error:
         message, fix = f"Cannot read the file: {error.strerror}.", "Check its path and permissions."
         raise FileError(str(path), 1, message, fix) from None

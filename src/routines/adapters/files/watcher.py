@@ -20,6 +20,7 @@ class Watcher:
     def __init__(self, home: Home, device: str, on_change: Callable[[], object]) -> None:
         self._home, self._manifest, self._on_change = home, home.manifest(device), on_change
         self._folders: dict[Path, int] = {}
+        self._linked: set[str] = set()
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
         self._error: Exception | None = None
@@ -50,7 +51,12 @@ class Watcher:
 
     def _wanted_folders(self) -> dict[Path, int]:
         home = self._home
-        files = (home.config.resolve(), self._manifest.resolve(), *routine_files.link_targets(home))
+        files = (
+            home.config.resolve(),
+            self._manifest.resolve(),
+            *routine_files.link_targets(home.routines),
+        )
+        self._linked = {str(file) for file in files}
         folders = {home.root, home.routines, home.devices, self._manifest.parent}
         folders.update(file.parent for file in files)
         return {folder: folder.stat().st_ino for folder in folders if folder.is_dir()}
@@ -82,4 +88,6 @@ class Watcher:
     def _matters(self, path: str) -> bool:
         name = Path(path).name
         folders = (self._home.routines.name, self._home.devices.name, self._manifest.parent.name)
-        return name.lower().endswith(routine_files.SUFFIXES) or name in folders
+        return (
+            name.lower().endswith(routine_files.SUFFIXES) or name in folders or path in self._linked
+        )

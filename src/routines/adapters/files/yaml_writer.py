@@ -30,15 +30,28 @@ def apply_changes(text: str, changes: Changes) -> str:
     yaml.preserve_quotes = True
     yaml.width = 1_000_000
     yaml.indent(mapping=2, sequence=4, offset=2)
-    document = next(iter(yaml.load_all(text.replace("\r\n", "\n"))), None)
-    output = io.StringIO()
-    if not document:
-        output.writelines(f"{line}\n" for line in text.splitlines() if line.startswith("#"))
-        document = CommentedMap()
+    source = text.replace("\r\n", "\n")
+    document = next(iter(yaml.load_all(source)), None) or CommentedMap()
     for path, value in changes.items():
         _change(document, path, value)
+    output = io.StringIO()
     yaml.dump(document, output)
-    return output.getvalue().replace("\n", "\r\n" if "\r\n" in text else "\n")
+    lines = _with_lost_comments(output.getvalue().split("\n"), source.split("\n"))
+    return ("\r\n" if "\r\n" in text else "\n").join(lines)
+
+
+def _with_lost_comments(lines: list[str], original: list[str]) -> list[str]:
+    """ruamel.yaml hangs a comment on the value above it, and drops the two together."""
+    kept = set(lines)
+    for index, comment in enumerate(original):
+        if comment.startswith("#") and comment not in kept:
+            starts = {
+                line.partition(":")[0]: at for at, line in enumerate(lines) if line[:1].isalpha()
+            }
+            later_keys = (line.partition(":")[0] for line in original[index:])
+            at = next((starts[key] for key in later_keys if key in starts), len(lines) - 1)
+            lines.insert(at, comment)
+    return lines
 
 
 def change_list(text: str, key: str, old: Sequence[str], new: Sequence[str]) -> str:

@@ -69,12 +69,18 @@ class Harness:
     login_command = ""
 
     transcripts: str | None = None  # A glob under the private folder.
+    can_resume = False
     counts_tokens = True
     can_deny_all_tools = True
     # The join between two lines that carry pieces of one message, and how such a line ends.
     seam: tuple[str, str] | None = None
     # What it prints on stderr each time that it retries, if it would go on for minutes.
     retry_marker: str | None = None
+
+    @property
+    def output_format(self) -> str | None:
+        """The harness whose reader understands it. None is plain text."""
+        return self.name
 
     def invocation(self, task: Task) -> Invocation:
         """Raises `self.cannot(...)` for anything in the task that it could not honour."""

@@ -35,6 +35,7 @@ class Claude(Harness):
     login = LoginPlace("CLAUDE_CONFIG_DIR", "~/.claude", ".credentials.json")
     login_command = "claude auth login"
     transcripts = "projects/**/*.jsonl"
+    can_resume = True
 
     def invocation(self, task: Task) -> Invocation:
         self.refuse_options(task)

@@ -35,6 +35,7 @@ class Codex(Harness):
     login = LoginPlace("CODEX_HOME", "~/.codex", "auth.json")
     login_command = "codex login"
     transcripts = "sessions/**/rollout-*.jsonl"
+    can_resume = True
     can_deny_all_tools = False
 
     def invocation(self, task: Task) -> Invocation:

@@ -56,6 +56,7 @@ class Gemini(Harness):
     login = LoginPlace("GEMINI_CLI_HOME", "~", ".gemini/oauth_creds.json")
     login_command = "gemini"
     transcripts = ".gemini/tmp/*/chats/session-*.json*"
+    can_resume = True
     seam = (
         r'","delta":true\}\n\{"type":"message","timestamp":"[^"]*","role":"assistant","content":"',
         '","delta":true}\n',

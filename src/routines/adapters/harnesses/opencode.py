@@ -66,6 +66,7 @@ class OpenCode(Harness):
     login = LoginPlace("XDG_DATA_HOME", "~/.local/share", "opencode/auth.json")
     login_command = "opencode auth login"
     transcripts = "exports/*.json"
+    can_resume = True
     retry_marker = RETRY_MARKER
 
     def invocation(self, task: Task) -> Invocation:

@@ -35,6 +35,12 @@ class Step(msgspec.Struct):
     text: str
     tool: str = ""
 
+    def narrate(self) -> str:
+        marks = {"said": "", "returned": "  < ", "failed": "  ! ", "note": "# "}
+        if self.kind == "denied":
+            return f"  ! denied: {self.tool}"
+        return marks.get(self.kind, f"> {self.tool}: ") + self.text
+
 
 class Failure(msgspec.Struct):
     code: str

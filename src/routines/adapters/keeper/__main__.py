@@ -26,8 +26,6 @@ from routines.adapters.keeper.messages import Closed, Ended, Launch, Started
 from routines.adapters.process_tree import ProcessTable
 
 SPAWNS_A_PASS = 16  # Output and exits are attended to in between.
-LINGER_SECONDS = 0.2  # How long output may trail a process's exit.
-TERMINATION_STEP_SECONDS = 0.1
 OPEN_FILES = 8192
 
 _STDIN, _STDOUT = 0, 1
@@ -113,13 +111,14 @@ class Keeper:
             return
         self._journal.add(Started(launch.run_id, child.pid, time.time()))
         self._children[child.pid] = self._runs[launch.run_id] = child
-        self._next_review = min(self._next_review, child.deadline)
+        self._next_review = min(self._next_review, child.next_review(child.started))
         for pipe in child.pipes:
             self._selector.register(pipe, selectors.EVENT_READ, partial(self._copy, child, pipe))
 
     def _copy(self, child: Child, pipe: int) -> None:
         if chunk := os.read(pipe, 1 << 16):
-            child.pipes[pipe].write(chunk)
+            child.take_output(pipe, chunk)
+            self._next_review = min(self._next_review, child.next_review(time.monotonic()))
             return
         self._selector.unregister(pipe)
         os.close(pipe)
@@ -131,7 +130,7 @@ class Keeper:
             while (exited := os.waitpid(-1, os.WNOHANG))[0]:
                 if child := self._children.pop(exited[0], None):
                     child.note_exit(exited[1])
-                    self._next_review = min(self._next_review, child.exited + LINGER_SECONDS)
+                    self._next_review = min(self._next_review, child.next_review(child.exited))
                     self._end_if_done(child)
 
     def _end_if_done(self, child: Child) -> None:
@@ -150,18 +149,14 @@ class Keeper:
         self._collect_exits()
         now = time.monotonic()
         for child in self._runs.values():
+            child.mirror_logins()
             if now >= child.deadline:
                 child.stop("timeout")
         with suppress(OSError):  # Out of descriptors, say. The next review tries again.
             self._advance_terminations(now)
         self._next_review = math.inf
         for child in list(self._runs.values()):
-            if child.termination:
-                due = time.monotonic() + TERMINATION_STEP_SECONDS
-            elif child.exit_code is None and not child.stopped_for:
-                due = child.deadline
-            else:
-                due = child.exited + LINGER_SECONDS
+            due = child.next_review(time.monotonic())
             if due <= now:
                 self._end(child)
             else:

@@ -2,14 +2,16 @@
 
 import os
 
+from routines.adapters.keeper.redaction import Redactor
+
 _ROOM_FOR_NOTICE = 100
 
 
 class CappedLog:
     """Keeps the start of the output, and its end, where results and errors are."""
 
-    def __init__(self, path: str, limit: int) -> None:
-        self._path = path
+    def __init__(self, path: str, limit: int, redactor: Redactor) -> None:
+        self._path, self._redactor = path, redactor
         self._tail_limit = limit // 4
         self._head_room = limit - self._tail_limit - _ROOM_FOR_NOTICE
         self._tail = bytearray()
@@ -18,6 +20,9 @@ class CappedLog:
         self.error: str | None = None
 
     def write(self, chunk: bytes) -> None:
+        self._store(self._redactor.feed(chunk))
+
+    def _store(self, chunk: bytes) -> None:
         head = chunk[: self._head_room]
         self._head_room -= len(head)
         self._append(head)
@@ -27,6 +32,7 @@ class CappedLog:
             del self._tail[:excess]
 
     def close(self) -> None:
+        self._store(self._redactor.flush())
         if self._dropped:
             self._append(f"\n[routines: {self._dropped:,} bytes of output were dropped]\n".encode())
         self._append(bytes(self._tail))

@@ -2,14 +2,22 @@
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
 from routines.adapters import run_files
 from routines.adapters.keeper.capped_log import CappedLog
+from routines.adapters.keeper.guards import GuardedPaths
 from routines.adapters.keeper.messages import Ended, Launch, Stop
+from routines.adapters.keeper.redaction import Redactor, Secrets
+from routines.adapters.keeper.scratch import ScratchFolder
 from routines.adapters.process_tree import Termination
+
+LINGER_SECONDS = 0.2  # How long output may trail a process's exit.
+STEP_SECONDS = 0.1
+MOST_RETRIES = 4  # In a row, with no output in between.
 
 # Python, or whoever started the daemon, may ignore these, and a child would inherit that.
 _RESET_SIGNALS = (
@@ -26,12 +34,16 @@ class Child:
         self.exit_code: int | None = None
         self.stopped_for: Stop | None = None
         self.termination: Termination | None = None
-        self._input_bytes = 0
+        self._input_bytes = self._retries = 0
+        self._secrets = Secrets(launch.secrets)
+        self._scratch = ScratchFolder(launch.scratch, self._secrets) if launch.scratch else None
+        self._guarded = GuardedPaths(launch.guards) if launch.guards else None
         try:
             self.pid = self._spawn(inherited_env)
         except (OSError, ValueError):
             for pipe in self.pipes:
                 os.close(pipe)
+            self._clear_up()
             raise
         self._logs = list(self.pipes.values())
         self.started = self.exited = time.monotonic()
@@ -39,6 +51,10 @@ class Child:
 
     def _spawn(self, inherited_env: Mapping[str, str]) -> int:
         launch = self.launch
+        if self._scratch:
+            self._scratch.fill()
+        if self._guarded:
+            self._guarded.place()
         with ExitStack() as write_ends:
             stdout = stderr = self._open_pipe(run_files.STDOUT, write_ends)
             if launch.separate_stderr:
@@ -62,7 +78,9 @@ class Child:
     def _open_pipe(self, file: str, write_ends: ExitStack) -> int:
         read_end, write_end = os.pipe()
         write_ends.callback(os.close, write_end)
-        self.pipes[read_end] = CappedLog(f"{self.launch.folder}/{file}", self.launch.max_log_bytes)
+        launch = self.launch
+        redactor = Redactor(self._secrets, launch.seam if file == run_files.STDOUT else None)
+        self.pipes[read_end] = CappedLog(f"{launch.folder}/{file}", launch.max_log_bytes, redactor)
         return write_end
 
     def _store_input(self) -> str:
@@ -72,8 +90,31 @@ class Child:
         os.makedirs(self.launch.folder, exist_ok=True)
         path = f"{self.launch.folder}/{run_files.PROMPT}"
         with open(path, "wb") as file:
-            self._input_bytes = file.write(self.launch.stdin.encode())
+            self._input_bytes = file.write(self._secrets.replace(self.launch.stdin.encode()))
         return path
+
+    def next_review(self, now: float) -> float:
+        """When its keeper must next look at it. Once that has passed, its run is over."""
+        if self.termination:
+            return now + STEP_SECONDS
+        if self.exit_code is not None or self.stopped_for:
+            return self.exited + LINGER_SECONDS
+        mirroring = self._scratch and self._scratch.shares_a_login
+        return min(self.deadline, now + STEP_SECONDS) if mirroring else self.deadline
+
+    def mirror_logins(self) -> None:
+        if self._scratch:
+            self._scratch.mirror_logins()
+
+    def take_output(self, pipe: int, chunk: bytes) -> None:
+        self.mirror_logins()  # A token that was just refreshed may be in this very chunk.
+        log = self.pipes[pipe]
+        log.write(chunk)
+        if marker := self.launch.retry_marker:
+            progress = log is self._logs[0]
+            self._retries = 0 if progress else self._retries + chunk.count(marker.encode())
+            if self._retries >= MOST_RETRIES:
+                self.stop("retries")
 
     def note_exit(self, wait_status: int) -> None:
         self.exit_code = os.waitstatus_to_exitcode(wait_status)
@@ -82,6 +123,9 @@ class Child:
             # The sandbox's init is in this group, and takes its whole namespace with it.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
+            # Not so for a supervisor that was killed, or on a system with no such namespace.
+            if self.exit_code < 0 or sys.platform != "linux":
+                self.termination = Termination(self.launch.run_id, self.pid, own_child=False)
 
     def stop(self, cause: Stop) -> None:
         if self.exit_code is None and not self.stopped_for:
@@ -100,9 +144,18 @@ class Child:
             seconds=ended - self.started,
             exit_code=self.exit_code,
             stopped_for=self.stopped_for,
-            stored_bytes=self._input_bytes + sum(log.stored for log in self._logs),
+            stored_bytes=self._input_bytes
+            + self._clear_up()
+            + sum(log.stored for log in self._logs),
             log_error=next((log.error for log in self._logs if log.error), None),
         )
+
+    def _clear_up(self) -> int:
+        """Returns how many bytes it archived."""
+        if self._guarded:
+            self._guarded.release()
+        launch = self.launch
+        return self._scratch.close(launch.folder, launch.max_log_bytes) if self._scratch else 0
 
 
 def _hand_over(pipe: int) -> None:

@@ -7,7 +7,24 @@ from typing import Literal
 
 import msgspec
 
-Stop = Literal["timeout", "cancel", "shutdown"]
+Stop = Literal["timeout", "cancel", "shutdown", "retries"]
+
+
+class Guards(msgspec.Struct, omit_defaults=True):
+    """Paths that a sandbox must keep as they are, but has nothing to mount on."""
+
+    placeholders: dict[str, str | None] = {}  # To make: a file's content, or None for a folder.
+    links: dict[str, str] = {}  # Symlinks and their targets, to put back if they change.
+
+
+class Scratch(msgspec.Struct, omit_defaults=True):
+    """A folder that lasts as long as the run. Its keys are relative to it."""
+
+    folder: str
+    files: dict[str, str] = {}
+    copies: dict[str, str] = {}  # From these files.
+    logins: dict[str, str] = {}  # Kept in step with these files.
+    keep: list[tuple[str, str, str]] = []  # A subfolder, a glob in it, and where matches go.
 
 
 class Launch(msgspec.Struct, omit_defaults=True):
@@ -22,6 +39,11 @@ class Launch(msgspec.Struct, omit_defaults=True):
     stdin: str | None = None
     separate_stderr: bool = False
     end_leftovers: bool = False
+    scratch: Scratch | None = None
+    guards: Guards | None = None
+    secrets: list[str] = []  # To keep out of everything that is stored.
+    seam: tuple[str, str] | None = None  # As in Harness.
+    retry_marker: str | None = None
 
 
 class Started(msgspec.Struct, tag="started"):

@@ -2,55 +2,82 @@
 
 import os
 import subprocess
-import sys
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
-from routines.adapters.sandbox import Policy
-from routines.model.errors import Problem
+from routines.adapters.harnesses.install import which
+from routines.adapters.keeper.guards import is_placeholder
+from routines.adapters.keeper.messages import Guards
+from routines.adapters.sandbox import OPT_OUT, Enclosure, Policy
+from routines.model.errors import RoutinesError
 
 _SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"),
     *("/etc", "/opt", "/nix/store"),
 )
 _SECRETS_OF_ROOT = ("shadow*", "gshadow*", "ssh/ssh_host_*_key", "ssl/private")
-_OPT_OUT = "To run with no sandbox instead, set 'sandbox: false'."
-
-_working: set[Path] = set()
+_PRIVATE = Path("/run/routines")
 
 
-def obstacle(program: Path | None) -> Problem | None:
-    """Why no sandbox can be made here. Only success is remembered, so a repair takes effect."""
-    if sys.platform != "linux":
-        return Problem("sandbox_unavailable", "This version has a sandbox on Linux only.", _OPT_OUT)
-    if program is None:
-        return Problem(
-            "sandbox_unavailable",
-            f"bubblewrap is not on the scheduler's PATH. {_OPT_OUT}",
-            "sudo apt-get install bubblewrap  # or: sudo dnf install bubblewrap",
-        )
-    if program in _working:
-        return None
+class Bubblewrap:
+    own_network = True
+
+    def private_as_seen(self, private: Path) -> Path:
+        return _PRIVATE
+
+    def enclose(self, policy: Policy, search_path: str) -> Enclosure:
+        program = which("bwrap", search_path)
+        if program is None:
+            raise RoutinesError(
+                f"bubblewrap is not on the scheduler's PATH. {OPT_OUT}",
+                "sudo apt-get install bubblewrap  # or: sudo dnf install bubblewrap",
+                code="sandbox_unavailable",
+            )
+        _try_out(program)
+        mounts = _Mounts(policy)
+        # With neither --new-session nor --die-with-parent: the keeper gives the run a session with
+        # no terminal, and must be able to send TERM to what is inside before anything is killed.
+        prefix = [str(program), *_isolation(), *([] if policy.network else ["--unshare-net"])]
+        prefix += [
+            *_system_mounts(),
+            *mounts.arguments(),
+            "--bind",
+            str(policy.private),
+            str(_PRIVATE),
+        ]
+        prefix += ["--chdir", str(policy.cwd.resolve()), "--"]
+        return Enclosure(prefix, {"TMPDIR": "/tmp"}, mounts.guards)
+
+
+@cache
+def _try_out(program: Path) -> None:
+    """Only success is remembered, so a repair takes effect at once."""
     trial = [str(program), *_isolation(), *_system_mounts(), "--", "/bin/sh", "-c", ":"]
     result = subprocess.run(trial, capture_output=True, text=True, errors="replace", env={})
-    if result.returncode == 0:
-        _working.add(program)
-        return None
-    switch = "user.max_user_namespaces=15000"
-    if Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").exists():
-        switch = "kernel.apparmor_restrict_unprivileged_userns=0"
-    return Problem(
-        "sandbox_unavailable",
-        f"bubblewrap cannot make a sandbox ({result.stderr.strip()}). {_OPT_OUT}",
-        f"sudo sysctl -w {switch}",
+    if result.returncode:
+        raise RoutinesError(
+            f"bubblewrap cannot make a sandbox ({result.stderr.strip()}). {OPT_OUT}",
+            _repair(),
+            code="sandbox_unavailable",
+        )
+
+
+def _repair() -> str:
+    # Each switch that can turn user namespaces off: its value then, and the one to set.
+    switches = {
+        "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
+        "kernel.unprivileged_userns_clone": ("0", "1"),
+        "user.max_user_namespaces": ("0", "15000"),
+    }
+    for name, (off, on) in switches.items():
+        file = Path("/proc/sys", *name.split("."))
+        if file.exists() and file.read_text().strip() == off:
+            return f"sudo sysctl -w {name}={on}"
+    return (
+        "Allow user namespaces: sudo sysctl -w user.max_user_namespaces=15000. In a container, "
+        "add --security-opt seccomp=unconfined --security-opt systempaths=unconfined."
     )
-
-
-def wrap(program: Path, policy: Policy, argv: list[str]) -> list[str]:
-    # With neither --new-session nor --die-with-parent: the keeper gives the run a session that
-    # has no terminal, and must be able to send TERM to what is inside before anything is killed.
-    mounts = [word for _, mount in _mounts(policy) for word in mount]
-    inside = ["--chdir", str(policy.cwd.resolve()), "--setenv", "TMPDIR", "/tmp", "--", *argv]
-    return [str(program), *_isolation(), *_system_mounts(), *mounts, *inside]
 
 
 def _isolation() -> list[str]:
@@ -60,59 +87,103 @@ def _isolation() -> list[str]:
 
 
 def _system_mounts() -> list[str]:
-    mounts = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
-    for folder in _SYSTEM_FOLDERS:
+    mounts = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir", "/var/tmp"]
+    for folder in filter(os.path.lexists, _SYSTEM_FOLDERS):
         if os.path.islink(folder):
             mounts += ["--symlink", os.readlink(folder), folder]
         else:
-            mounts += ["--ro-bind-try", folder, folder]
-    resolver = os.path.realpath("/etc/resolv.conf")  # Often a link into /run.
-    return [*mounts, "--ro-bind-try", resolver, resolver]
-
-
-def _mounts(policy: Policy) -> list[tuple[Path, list[str]]]:
-    """In the order to apply them: a deeper path, or a later rule, covers the one before."""
-    user_home = Path.home()
-    mounts = [_empty(path) for path in {user_home, user_home.resolve()} - {Path("/")}]
-    mounts += [_bind(path, "--ro-bind") for path in policy.install if not _in_system(path)]
-    hidden = list(policy.hidden)
+            mounts += ["--ro-bind", folder, folder]
     if os.geteuid() == 0:
-        hidden += [path for pattern in _SECRETS_OF_ROOT for path in Path("/etc").glob(pattern)]
-    for folder in policy.folders:
-        # Under the name that the routine uses too, if that leads through a symlink.
-        for name in {folder, folder.resolve()}:
-            mounts.append(_bind(name, "--bind" if policy.writable else "--ro-bind"))
-            mounts += _guards(name, policy.protected) if policy.writable else []
-            mounts += [
-                _empty(name / path.relative_to(folder.resolve()))
-                for path in hidden
-                if path.is_relative_to(folder.resolve())
-            ]
-    mounts += [_empty(path) for path in hidden if _in_system(path)]
-    return sorted(mounts, key=lambda mount: len(mount[0].parts))
+        # Root's files stay its own under another uid, and these are how a kernel is configured.
+        for path in ("/proc/sys", "/proc/sysrq-trigger"):
+            mounts += ["--ro-bind-try", path, path]
+    resolver = os.path.realpath("/etc/resolv.conf")  # Often a link into /run.
+    return (
+        mounts if resolver.startswith("/etc/") else [*mounts, "--ro-bind-try", resolver, resolver]
+    )
 
 
-def _guards(folder: Path, protected: list[str]) -> list[tuple[Path, list[str]]]:
-    """Files that would run outside the sandbox later stay as they are."""
-    guards = []
-    for relative in protected:
-        path = folder / relative
-        # Never through a symlink: an earlier run could have aimed it at a secret.
-        if path.exists() and path.resolve() == folder.resolve() / relative:
-            if path.parent != folder:
-                guards.append(_bind(path.parent, "--bind"))  # A mount point cannot be renamed.
-            guards.append(_bind(path, "--ro-bind"))
-    return guards
+class _Mounts:
+    """Every mount is at a real path. A path that leads through a symlink becomes a symlink."""
 
+    def __init__(self, policy: Policy) -> None:
+        self.guards = Guards()
+        self._home = Path.home().resolve()
+        self._kinds: dict[Path, str] = {Path(folder): "system" for folder in _SYSTEM_FOLDERS}
+        if self._home != Path("/"):
+            self._kinds[self._home] = "empty"
+        self._named = [Path.home(), *policy.readable, *policy.writable]
+        for path in (path.resolve() for path in policy.readable):
+            if self._kind_at(path) not in ("system", "read"):
+                self._kinds[path] = "read"
+        self._kinds |= {path.resolve(): "write" for path in policy.writable}
+        self._hide(policy.hidden)
+        if os.geteuid() == 0:
+            self._hide(path for pattern in _SECRETS_OF_ROOT for path in Path("/etc").glob(pattern))
+        for path in sorted(policy.protected, key=lambda path: len(path.parts)):
+            self._protect(path, policy.protected[path])
+        for path in [path for path, kind in self._kinds.items() if kind != "system"]:
+            self._pin_parents(path)
 
-def _in_system(path: Path) -> bool:
-    outside_home = Path.home() == Path("/") or not path.is_relative_to(Path.home())
-    return outside_home and any(path.is_relative_to(folder) for folder in _SYSTEM_FOLDERS)
+    def arguments(self) -> list[str]:
+        words = []
+        for path in sorted(self._kinds, key=lambda path: len(path.parts)):
+            name, kind = str(path), self._kinds[path]
+            if kind == "empty":
+                words += ["--ro-bind", os.devnull, name] if path.is_file() else ["--tmpfs", name]
+            elif kind != "system":
+                words += ["--bind" if kind == "write" else "--ro-bind", name, name]
+        return words + self._aliases()
 
+    def _kind_at(self, path: Path) -> str:
+        kinds = (self._kinds.get(each) for each in (path, *path.parents))
+        return next(filter(None, kinds), "empty")
 
-def _bind(path: Path, flag: str) -> tuple[Path, list[str]]:
-    return path, [flag, str(path.resolve()), str(path)]
+    def _hide(self, paths: Iterable[Path]) -> None:
+        for path in (path.resolve() for path in paths if path.exists()):
+            if path not in self._kinds and self._kind_at(path) != "empty":
+                self._kinds[path] = "empty"
 
+    def _protect(self, path: Path, content: str | None) -> None:
+        if self._kind_at(path) != "write":
+            return
+        # Go down to the first part that is missing or is a link: that is what must not change.
+        for part in (*reversed(path.parents), path):
+            if part in self._kinds or self._kind_at(part) != "write":
+                continue
+            try:
+                status = part.lstat()
+            except (FileNotFoundError, NotADirectoryError):
+                status = None
+            if status is None and not os.access(part.parent, os.W_OK):
+                return
+            if status is None or is_placeholder(status):
+                self.guards.placeholders[str(part)] = content if part == path else None
+            elif part.is_symlink():
+                self.guards.links[str(part)] = os.readlink(part)
+                self._pin_parents(part)
+                if (real := Path(os.path.realpath(path))) != path:
+                    self._protect(real, content)
+                return
+            elif part != path and part.is_dir():
+                continue
+            self._kinds[part] = "read"
+            return
 
-def _empty(path: Path) -> tuple[Path, list[str]]:
-    return path, ["--ro-bind", os.devnull, str(path)] if path.is_file() else ["--tmpfs", str(path)]
+    def _pin_parents(self, path: Path) -> None:
+        """A mount point cannot be renamed, so neither can be swapped for one of the run's own."""
+        for parent in path.parents:
+            if self._kind_at(parent) == "write":
+                self._kinds[parent] = "write"
+
+    def _aliases(self) -> list[str]:
+        links: dict[Path, Path] = {}
+        for named in sorted(self._named, key=lambda path: len(path.parts)):
+            for alias, real in links.items():
+                named = real / named.relative_to(alias) if named.is_relative_to(alias) else named
+            leads_to_mount = any(path.is_relative_to(named) for path in self._kinds)
+            if named != named.resolve() and self._kind_at(named) == "empty" and not leads_to_mount:
+                links[named] = named.resolve()
+        return [
+            word for alias, real in links.items() for word in ("--symlink", str(real), str(alias))
+        ]

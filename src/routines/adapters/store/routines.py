@@ -13,6 +13,7 @@ from routines.model.routine import Routine
 _FIELDS = Routine.__struct_fields__
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM routines"
 _OF_DEVICE = "WHERE tenant = ? AND device = ?"
+_FIRES = "next_slot IS NOT NULL AND file IS NOT NULL"
 _SAVE = f"""
     INSERT INTO routines ({", ".join(_FIELDS)}) VALUES ({placeholders(len(_FIELDS))})
     ON CONFLICT (id) DO UPDATE SET
@@ -20,7 +21,7 @@ _SAVE = f"""
         schedule_words = excluded.schedule_words, problem = excluded.problem,
         file = excluded.file, file_stamp = excluded.file_stamp, enabled = excluded.enabled,
         next_slot = excluded.next_slot, scheduled_at = excluded.scheduled_at,
-        spent = excluded.spent
+        rewound_from = excluded.rewound_from, spent = excluded.spent
 """
 _decode_definition = msgspec.json.Decoder(Definition).decode
 
@@ -69,22 +70,17 @@ def save(db: Database, routines: Iterable[Routine]) -> None:
 
 
 def due(db: Database, device: str, now: float, limit: int) -> list[Routine]:
-    clause = "WHERE device = ? AND next_slot <= ? ORDER BY next_slot LIMIT ?"
+    clause = f"WHERE device = ? AND {_FIRES} AND next_slot <= ? ORDER BY next_slot LIMIT ?"
     return _select(db, clause, device, now, limit)
 
 
-def count_due(db: Database, device: str, instant: float, limit: int) -> int:
-    some = "SELECT 1 FROM routines WHERE device = ? AND next_slot <= ? LIMIT ?"
-    return int(db.value(f"SELECT COUNT(*) FROM ({some}) AS due", device, instant, limit))
-
-
 def soonest(db: Database, tenant: str, device: str, limit: int) -> list[Routine]:
-    clause = f"{_OF_DEVICE} AND next_slot IS NOT NULL ORDER BY next_slot LIMIT ?"
+    clause = f"{_OF_DEVICE} AND {_FIRES} ORDER BY next_slot LIMIT ?"
     return _select(db, clause, tenant, device, limit)
 
 
 def earliest_slot(db: Database, device: str) -> int | None:
-    sql = "SELECT MIN(next_slot) FROM routines WHERE device = ? AND next_slot IS NOT NULL"
+    sql = f"SELECT MIN(next_slot) FROM routines WHERE device = ? AND {_FIRES}"
     slot: int | None = db.value(sql, device)
     return slot
 

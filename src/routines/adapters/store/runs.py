@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from routines.adapters.store.database import Database, placeholders
+from routines.model.errors import Problem
 from routines.model.run import Run, Status
 from routines.model.stats import duration_bucket
 
@@ -69,11 +70,13 @@ def queued(db: Database) -> list[Run]:
     return _select(db, "WHERE status = 'queued' ORDER BY seq")
 
 
-def startable(db: Database, device: str, agents: bool, limit: int, only: str | None) -> list[Run]:
+def startable(
+    db: Database, device: str, now: float, *, agents: bool, limit: int, only: str | None
+) -> list[Run]:
     """Queued runs of one kind whose routine has none running, longest waiting first."""
     clause = f"""
         WHERE status = 'queued' AND agent IS {"NOT NULL" if agents else "NULL"}
-        AND id = COALESCE(?, id)
+        AND id = COALESCE(?, id) AND not_before <= ?
         AND (SELECT device FROM routines WHERE routines.id = runs.routine_id) = ?
         AND NOT EXISTS (
             SELECT 1 FROM runs AS other
@@ -81,7 +84,31 @@ def startable(db: Database, device: str, agents: bool, limit: int, only: str | N
         )
         ORDER BY seq LIMIT ?
     """
-    return _select(db, clause, only, device, limit)
+    return _select(db, clause, only, now, device, limit)
+
+
+def next_release(db: Database, now: float) -> float | None:
+    """When the first of the runs that are held back may be tried again."""
+    sql = "SELECT MIN(not_before) FROM runs WHERE status = 'queued' AND not_before > ?"
+    instant: float | None = db.value(sql, now)
+    return instant
+
+
+def running_on(db: Database, credential: str) -> int:
+    sql = "SELECT COUNT(*) FROM runs WHERE status = 'running' AND credential = ?"
+    return int(db.value(sql, credential))
+
+
+def of_session(db: Database, tenant: str, session_id: str) -> list[Run]:
+    """Newest first."""
+    return _select(db, "WHERE tenant = ? AND session_id = ? ORDER BY seq DESC", tenant, session_id)
+
+
+def with_agents(db: Database, tenant: str, routine_id: str | None, limit: int) -> list[Run]:
+    """The newest agent runs that started, oldest first."""
+    clause = """WHERE tenant = ? AND routine_id = COALESCE(?, routine_id)
+                AND agent IS NOT NULL AND started_at IS NOT NULL ORDER BY seq DESC LIMIT ?"""
+    return _select(db, clause, tenant, routine_id, limit)[::-1]
 
 
 def count(db: Database, status: Status) -> tuple[int, int]:
@@ -111,11 +138,21 @@ def insert(db: Database, run: Run) -> bool:
 
 def start(db: Database, run: Run) -> bool:
     changed = db.execute(
-        """UPDATE runs SET status = 'running', agent = ?, keeper = ?, started_at = ?, deadline = ?
+        """UPDATE runs SET
+               status = 'running', reason = NULL, detail = NULL, agent = ?, harness = ?,
+               account = ?, credential = ?, keeper = ?, started_at = ?, deadline = ?
            WHERE id = ? AND status = 'queued'""",
-        *(run.agent, run.keeper, run.started_at, run.deadline, run.id),
+        *(run.agent, run.harness, run.account, run.credential),
+        *(run.keeper, run.started_at, run.deadline, run.id),
     )
     return changed == 1
+
+
+def hold(db: Database, run: Run, until: float, why: Problem) -> None:
+    sql = (
+        "UPDATE runs SET not_before = ?, reason = ?, detail = ? WHERE id = ? AND status = 'queued'"
+    )
+    db.execute(sql, until, why.code, why.message, run.id)
 
 
 def note_processes(db: Database, runs: Iterable[Run]) -> None:

@@ -16,6 +16,7 @@ CREATE TABLE routines (
     enabled INTEGER NOT NULL,
     next_slot BIGINT,
     scheduled_at DOUBLE PRECISION,
+    rewound_from DOUBLE PRECISION,
     spent INTEGER NOT NULL,
     last_run_id TEXT,
     last_success_id TEXT,
@@ -26,7 +27,7 @@ CREATE TABLE routines (
     UNIQUE (tenant, device, name)
 );
 
-CREATE INDEX routines_due ON routines (device, next_slot) WHERE next_slot IS NOT NULL;
+CREATE INDEX routines_due ON routines (device, next_slot) WHERE next_slot IS NOT NULL AND file IS NOT NULL;
 
 CREATE TABLE runs (
     -- History is ordered by this, never by a clock that may have been wrong.
@@ -38,8 +39,12 @@ CREATE TABLE runs (
     trigger_kind TEXT NOT NULL,
     created_at DOUBLE PRECISION NOT NULL,
     slot BIGINT,
-    agent TEXT,
     status TEXT NOT NULL,
+    agent TEXT,
+    harness TEXT,
+    account TEXT,
+    credential TEXT,
+    not_before DOUBLE PRECISION NOT NULL,
     reason TEXT,
     detail TEXT,
     repair TEXT,
@@ -61,7 +66,11 @@ CREATE TABLE runs (
     cache_write_tokens BIGINT,
     cost_microusd BIGINT,
     model TEXT,
-    session_id TEXT
+    session_id TEXT,
+    tool_calls BIGINT,
+    denials TEXT,
+    refused_hosts TEXT,
+    resets_at DOUBLE PRECISION
 );
 
 -- A missed record holds no slot: after a wrong clock is set right, its slots are still to come.
@@ -72,6 +81,20 @@ CREATE INDEX runs_queued ON runs (seq) WHERE status = 'queued';
 CREATE INDEX runs_queued_by_routine ON runs (routine_id) WHERE status = 'queued';
 CREATE INDEX runs_history ON runs (routine_id, seq);
 CREATE INDEX runs_with_output ON runs (seq) WHERE stored_bytes > 0;
+CREATE INDEX runs_by_session ON runs (session_id) WHERE session_id IS NOT NULL;
+
+-- What runs and checks have shown about each login or key. It holds no secret.
+CREATE TABLE credentials (
+    tenant TEXT NOT NULL,
+    id TEXT NOT NULL,
+    verdict TEXT,
+    detail TEXT,
+    checked_at DOUBLE PRECISION NOT NULL,
+    parked_until DOUBLE PRECISION NOT NULL,
+    probed_until DOUBLE PRECISION NOT NULL,
+    last_used_at DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
 
 CREATE TABLE run_totals (
     tenant TEXT NOT NULL,

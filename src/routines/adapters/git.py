@@ -1,0 +1,68 @@
+"""What a checkout's layout and configuration mean for a run."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+
+class ConfigEntry(msgspec.Struct):
+    file: Path
+    key: str
+    value: str
+
+
+def ask(folder: Path, environment: Mapping[str, str], *arguments: str) -> str:
+    """Empty if git is missing, or has no answer."""
+    try:
+        result = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=10,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return os.fsdecode(result.stdout).removesuffix("\n") if result.returncode == 0 else ""
+
+
+def read_config(folder: Path, environment: Mapping[str, str]) -> list[ConfigEntry]:
+    """Every setting that applies in this folder, weakest first."""
+    words = ask(folder, environment, "config", "--list", "--show-origin", "--null").split("\0")
+    entries = []
+    for origin, setting in zip(words[::2], words[1::2], strict=False):
+        key, _, value = setting.partition("\n")
+        entries.append(ConfigEntry(folder / origin.removeprefix("file:"), key, value))
+    return entries
+
+
+def repository_of(checkout: Path) -> Path | None:
+    """The `.git` that holds a checkout's objects: its own, or a linked worktree's main one."""
+    marker = checkout / ".git"
+    if (marker / "HEAD").exists():
+        return None if marker.is_symlink() else marker
+    try:
+        own = (checkout / marker.read_text().removeprefix("gitdir:").strip()).resolve()
+        # Only if the repository names this worktree too: a run can write a `.git` file.
+        mutual = (own / (own / "gitdir").read_text().strip()).resolve() == marker
+    except (OSError, ValueError):
+        return None
+    main = own.parent.parent
+    return main if mutual and own.parent.name == "worktrees" and (main / "HEAD").exists() else None
+
+
+def provenance(checkout: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """`repo`, `branch` and `commit`, where they are known."""
+    url = ask(checkout, environment, "config", "--get", "remote.origin.url")
+    slug = re.search(r"([^/:@]+/[^/:@]+?)(\.git)?/?$", url)  # Never the URL: it can hold a token.
+    found = {
+        "repo": slug[1] if slug else "",
+        "branch": ask(checkout, environment, "branch", "--show-current"),
+        "commit": ask(checkout, environment, "rev-parse", "--short", "HEAD"),
+    }
+    return {key: value for key, value in found.items() if value}

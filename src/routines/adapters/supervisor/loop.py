@@ -1,0 +1,87 @@
+"""Running an agent again and again, as one run."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from routines.adapters.harnesses.output import Answer, Ending, gist
+from routines.adapters.harnesses.transcript import LOOP_LINE, Transcript
+from routines.adapters.supervisor.plan import Looping
+from routines.model.units import parse_duration
+
+# Takes more arguments, more variables and a taker of output. Returns the exit code.
+Invoke = Callable[[list[str], dict[str, str], Callable[[bytes], None]], int]
+
+_MAX_SIGNAL_BYTES = 64 * 1024
+
+
+def run_loop(looping: Looping, invoke: Invoke, stopping: threading.Event) -> int:
+    loop, spent = looping.loop, 0
+    for iteration in count(1):
+        Path(looping.signal_file).unlink(missing_ok=True)
+        code, answer = _iterate(looping, invoke, iteration)
+        usage = answer.usage
+        tokens = (
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cache_read_tokens,
+            usage.cache_write_tokens,
+        )
+        spent += sum(filter(None, tokens))
+        if code or answer.failure or not answer.concluded:
+            return code
+        if loop.budget and spent >= loop.budget:
+            end = f"{spent:,} tokens reach the budget of {loop.budget:,}"
+        elif iteration >= loop.max_iterations:
+            end = "that is the most allowed"
+        else:
+            end = _signalled_end(looping.signal_file) if loop.until else ""
+        _note(f"Iteration {iteration} is over." + (f" The loop ends: {end}." if end else ""))
+        if end or stopping.wait(0 if loop.interval == "0" else parse_duration(loop.interval)):
+            break
+    return 0
+
+
+def _iterate(looping: Looping, invoke: Invoke, iteration: int) -> tuple[int, Answer]:
+    transcript, unfinished = Transcript(looping.harness), b""
+
+    def take(chunk: bytes) -> None:
+        nonlocal unfinished
+        _write(chunk)
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        unfinished = unfinished[-(1 << 24) :]
+        transcript.feed(lines if looping.harness else [])
+
+    os.lseek(sys.stdin.fileno(), 0, os.SEEK_SET)
+    arguments = looping.continuation if iteration > 1 else []
+    code = invoke(arguments, {"ROUTINES_LOOP_ITERATION": str(iteration)}, take)
+    if unfinished:
+        take(b"\n")
+    return code, transcript.answer(Ending(time.time(), exit_code=code))
+
+
+def _signalled_end(file: str) -> str:
+    """Empty if the agent asked to go on. The run can write here, so no link is followed."""
+    with suppress(OSError, ValueError, AttributeError, RecursionError):
+        with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
+            signal = json.loads(opened.read(_MAX_SIGNAL_BYTES) or b"")
+        if signal.get("continue") is True:
+            return ""
+        if signal.get("continue") is False:
+            return f"the agent says so ({gist(signal.get('reason', 'no reason given'))})"
+    return "the agent left no valid signal"
+
+
+def _note(text: str) -> None:
+    _write(LOOP_LINE + json.dumps(text, ensure_ascii=False)[1:].encode(errors="replace") + b"}\n")
+
+
+def _write(content: bytes) -> None:
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()

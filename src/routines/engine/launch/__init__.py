@@ -1,0 +1,1 @@
+"""Turn a run into a process to start, or say why it cannot start. Nothing here starts one."""

@@ -1,0 +1,149 @@
+"""What goes around a run's command: a private folder, a sandbox, and a supervisor."""
+
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+
+from routines.adapters import accounts, environment, git, github, run_files, sandbox
+from routines.adapters.files import routine_files
+from routines.adapters.harnesses import BUILT_IN, harness_for, install
+from routines.adapters.keeper.messages import Scratch
+from routines.adapters.sandbox import Policy, protection
+from routines.adapters.supervisor import network
+from routines.adapters.supervisor import plan as supervisor
+from routines.engine.launch.agent import LOOP_SIGNAL
+from routines.engine.launch.directory import allowed_folder
+from routines.engine.launch.draft import PRIVATE, Plan
+from routines.model.errors import RoutinesError
+from routines.model.sites import parse_site
+
+_SANDBOX = sandbox.for_this_system()
+# Out of sight even when a routine is given the whole home.
+_SECRETS_IN_HOME = (".ssh", ".claude.json", ".config/gh")
+_RUN_LATER_IN_HOME = (".gitconfig", ".config/git", ".config/systemd", "Library/LaunchAgents")
+
+
+def begin(plan: Plan) -> None:
+    launch, allow, name = plan.launch, plan.definition.allow, plan.routine.name
+    launch.inherit_env = False
+    launch.env = environment.for_agent(plan.node.run_environment) | launch.env
+    launch.scratch = Scratch(str(plan.node.home.scratch / plan.run.id))
+    plan.provide({".keep": ""})
+    plan.folders = [
+        Path(launch.cwd),
+        *(allowed_folder(name, text) for text in allow.dirs + allow.read_dirs),
+    ]
+    private = Path(launch.scratch.folder, PRIVATE)
+    plan.private = _SANDBOX.private_as_seen(private) if plan.definition.sandboxed else private
+
+
+def finish(plan: Plan) -> None:
+    launch, definition = plan.launch, plan.definition
+    plan.command, prefix = launch.argv, []
+    if definition.sandboxed:
+        plan.policy = _policy(plan)
+        enclosure = _SANDBOX.enclose(plan.policy, plan.node.run_environment.get("PATH", os.defpath))
+        prefix, launch.guards, launch.end_leftovers = enclosure.prefix, enclosure.guards, True
+        launch.env |= enclosure.env
+        _share_git(plan)
+    supervised = definition.loop or definition.allow.sites is not None
+    launch.argv = _supervise(plan, prefix) if supervised else prefix + launch.argv
+
+
+def _policy(plan: Plan) -> Policy:
+    node, definition = plan.node, plan.definition
+    own_folder = node.home.private_folder(plan.routine.name)
+    for folder in plan.folders:
+        if folder != own_folder and folder.resolve().is_relative_to(node.home.root):
+            message = f"A sandbox never shows {folder}, because it holds Routines' own files."
+            raise RoutinesError(message, f"routines edit {plan.routine.name}", code="dir_forbidden")
+    count = 0 if definition.mode == "plan" else 1 + len(definition.allow.dirs)
+    policy = Policy(
+        cwd=plan.folders[0],
+        private=Path(plan.scratch.folder, PRIVATE),
+        writable=plan.folders[:count],
+        readable=[*plan.folders[count:], *plan.installs],
+        hidden=_hidden(plan),
+        network=definition.allow.sites is None,
+    )
+    for index, folder in enumerate(plan.folders):
+        # A linked worktree keeps its history in the main checkout.
+        repository = git.repository_of(folder.resolve())
+        if repository and not repository.is_relative_to(folder.resolve()):
+            (policy.writable if index < count else policy.readable).append(repository)
+    if not policy.network and _SANDBOX.own_network:
+        policy.readable += install.runtime_of(Path(network.PYTHON))
+    policy.protected = _protected(
+        plan, [f.resolve() for f in plan.folders[:count] if f != own_folder]
+    )
+    return policy
+
+
+def _hidden(plan: Plan) -> list[Path]:
+    node = plan.node
+    hidden = [node.home.root, *(Path.home() / name for name in _SECRETS_IN_HOME)]
+    registry = accounts.read(node.home)
+    for harness in map(harness_for, BUILT_IN):
+        for account in accounts.of_agent(registry, harness, node.run_environment):
+            if account.folder and harness.login:
+                hidden.append(Path(account.folder, harness.login.file).parent)
+    return [path for path in hidden if path != Path.home()]
+
+
+def _protected(plan: Plan, folders: list[Path]) -> protection.Protected:
+    """Routines' own files and programs, wherever links have put them, and each checkout's."""
+    if not folders:
+        return {}
+    home = plan.node.home
+    ours = [
+        *(path.resolve() for path in home.root.iterdir() if path.is_symlink()),
+        *routine_files.link_targets(home.routines, home.profiles, home.projects),
+        *(Path(sys.prefix).resolve(), Path(__file__).resolve().parents[2]),
+        *(Path.home().resolve() / name for name in _RUN_LATER_IN_HOME),
+    ]
+    protected: protection.Protected = {path: None for path in ours if path.exists()}
+    settings = [
+        ".agents",
+        *(name for each in BUILT_IN for name in harness_for(each).project_settings),
+    ]
+    for folder in folders:
+        protected |= protection.protected_in(folder, settings, plan.node.run_environment)
+    return protected
+
+
+def _share_git(plan: Plan) -> None:
+    """The user's name and tokens. A token that the routine has of its own comes first."""
+    launch, scheduler_env = plan.launch, plan.node.run_environment
+    tokens = github.tokens(scheduler_env) if plan.definition.github else {}
+    tokens |= github.from_variables(launch.env)
+    plan.provide(github.files_for_run(git.read_config(plan.folders[0], scheduler_env), tokens))
+    launch.secrets += (*tokens.values(), *map(github.basic_credentials, tokens.values()))
+    defaults = {
+        "GIT_CONFIG_GLOBAL": str(plan.private / "gitconfig"),
+        "GIT_TERMINAL_PROMPT": "0",
+        "GH_CONFIG_DIR": str(plan.private / "gh"),
+        "GH_TOKEN": tokens.get(github.PUBLIC_HOST),
+        "GH_HOST": scheduler_env.get("GH_HOST") if tokens else None,
+    }
+    launch.env = {name: value for name, value in defaults.items() if value} | launch.env
+
+
+def _supervise(plan: Plan, prefix: list[str]) -> list[str]:
+    definition, scratch = plan.definition, plan.scratch
+    supervision = supervisor.Supervision(prefix, plan.launch.argv)
+    if definition.allow.sites is not None:
+        for name in definition.env.keys() & supervisor.PROXY_VARIABLES:
+            message = f"'allow.sites' has a proxy of its own, so 'env' cannot set {name}."
+            raise RoutinesError(message, "Keep one of the two.", code="restriction_unenforceable")
+        plan.sites = list(dict.fromkeys([*plan.sites, *map(parse_site, definition.allow.sites)]))
+        refusals = f"{scratch.folder}/{run_files.REFUSED_HOSTS}"
+        supervision.network = supervisor.Network(plan.sites, refusals, _SANDBOX.own_network)
+        scratch.keep.append(("", run_files.REFUSED_HOSTS, ""))
+    if definition.loop:
+        signal = f"{scratch.folder}/{PRIVATE}/{LOOP_SIGNAL}"
+        output = plan.harness.output_format if plan.harness else None
+        supervision.looping = supervisor.Looping(definition.loop, output, signal, plan.continuation)
+    scratch.files["supervision.json"] = msgspec.json.encode(supervision).decode()
+    return supervisor.command_line(f"{scratch.folder}/supervision.json")

@@ -1,0 +1,79 @@
+"""The plan for one run, and the steps that build it."""
+
+import re
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from routines.adapters import environment, run_files, secrets
+from routines.adapters.keeper.messages import Launch
+from routines.engine.launch.directory import working_directory
+from routines.engine.launch.draft import Plan
+from routines.engine.node import Node
+from routines.model.definition import Definition
+from routines.model.errors import ProblemError, RoutinesError
+from routines.model.instants import iso
+from routines.model.routine import Routine
+from routines.model.run import Run
+from routines.model.units import parse_duration, parse_size
+
+if TYPE_CHECKING:
+    from routines.adapters.harnesses.base import Harness
+
+_NAMES_A_SECRET = r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)$"
+
+
+def plan_launch(node: Node, routine: Routine, run: Run, now: float, *, trial: bool = False) -> Plan:
+    """A `trial` asks whether the routine could run, so no account is too busy for it."""
+    if routine.problem:
+        raise ProblemError(routine.problem)
+    try:
+        plan = _plan(node, routine, run, now, trial)
+        msgspec.json.encode(plan.launch)  # If it cannot be sent, fail it alone and not its batch.
+    except (OSError, UnicodeError) as error:
+        raise RoutinesError(f"Cannot prepare the run: {error}", code="setup_failed") from None
+    return plan
+
+
+def _plan(node: Node, routine: Routine, run: Run, now: float, trial: bool) -> Plan:
+    definition = routine.definition
+    harness: Harness | None = None
+    # Imported late, so that a machine that runs only commands never loads an agent's code.
+    if definition.uses_agent:
+        from routines.engine.launch.agent import resolve_agent
+
+        definition, harness = resolve_agent(node.home, definition)
+    plan = Plan(node, routine, run, definition, _bare_launch(node, routine, run, definition), now)
+    if harness or definition.sandboxed:
+        from routines.engine.launch import agent, enclosure
+
+        enclosure.begin(plan)
+        if harness:
+            agent.start(plan, harness, trial=trial)
+        enclosure.finish(plan)
+    return plan
+
+
+def _bare_launch(node: Node, routine: Routine, run: Run, definition: Definition) -> Launch:
+    """All that a plain command needs."""
+    named = secrets.resolve(node.home, definition.secrets)
+    optional = {"TZ": definition.timezone and routine.zone, "ROUTINES_ACTOR": definition.actor}
+    in_plain_sight = (v for name, v in definition.env.items() if re.search(_NAMES_A_SECRET, name))
+    return Launch(
+        run_id=run.id,
+        argv=["/bin/sh", "-c", definition.command or ""],
+        cwd=working_directory(node.home, routine.name, definition),
+        env={
+            **{name: value for name, value in optional.items() if value},
+            **named,
+            **definition.env,
+            "ROUTINES_NAME": routine.name,
+            "ROUTINES_SCHEDULED_FOR": "" if run.slot is None else iso(run.slot),
+            environment.RUN_ID: run.id,
+        },
+        folder=run_files.folder(node.home, routine.name, run.id),
+        timeout=parse_duration(definition.timeout),
+        max_log_bytes=parse_size(node.settings.history.max_log_size),
+        inherit_env=True,
+        secrets=[*named.values(), *in_plain_sight],
+    )

@@ -1,0 +1,81 @@
+"""Whether a new version of a definition may do more than the one that was enabled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from routines.model import tools
+from routines.model.definition import Definition, Loop
+from routines.model.sites import parse_site
+from routines.model.units import parse_duration
+
+_MODES = ("plan", "edit", "auto", "skip", "full")
+# When it runs and how it is described. A change to a key that is not named here widens.
+_HARMLESS = {
+    *("description", "projects", "schedule", "at", "timezone", "runOnce", "endAt", "catchup"),
+    *("grace", "effort", "enabled", "createdAt", "actor", "source", "allow", "sandbox"),
+}
+# What it is asked. The sandbox bounds what asking can do.
+_HARMLESS_IN_A_SANDBOX = {"prompt", "variables", "command"}
+
+
+def _sites_within(new: tuple[str, ...] | None, old: tuple[str, ...] | None) -> bool:
+    if new is None or old is None:
+        return old is None
+    return all(any(parse_site(o).admits(parse_site(n)) for o in old) for n in new)
+
+
+def _loop_within(new: Loop | None, old: Loop | None) -> bool:
+    if new is None or old is None:
+        return new is None
+    same_rest = msgspec.structs.replace(new, max_iterations=old.max_iterations) == old
+    return same_rest and new.max_iterations <= old.max_iterations
+
+
+def _subset(new: tuple[str, ...], old: tuple[str, ...]) -> bool:
+    return set(new) <= set(old)
+
+
+_NARROWS: dict[str, Callable[[Any, Any], bool]] = {
+    "mode": lambda new, old: _MODES.index(new) <= _MODES.index(old),
+    "timeout": lambda new, old: parse_duration(new) <= parse_duration(old),
+    "github": lambda new, _: not new,
+    "secrets": _subset,
+    "env": lambda new, old: new.items() <= old.items(),
+    "mcpServers": lambda new, old: all(old.get(name) == server for name, server in new.items()),
+    "config": lambda new, old: _beyond_model(new) == _beyond_model(old),
+    "loop": _loop_within,
+    "allow.dirs": _subset,
+    "allow.readDirs": _subset,
+    "allow.tools": tools.is_within,
+    "allow.sites": _sites_within,
+}
+
+
+def widened_keys(old: Definition, new: Definition) -> list[str]:
+    harmless = _HARMLESS | (_HARMLESS_IN_A_SANDBOX if new.sandboxed else set())
+    before, after = _values(old), _values(new)
+    keys = [
+        key
+        for key, value in after.items()
+        if key not in harmless and value != before[key]
+        if not (key in _NARROWS and _NARROWS[key](value, before[key]))
+    ]
+    # A list of tools takes the place of the mode's own, so in these modes it can add some.
+    lists_more = new.mode in ("plan", "edit") and old.allow.tools is None
+    if lists_more and old.mode in ("plan", "edit"):
+        keys += [] if tools.is_within(new.allow.tools or (), tools.READING) else ["allow.tools"]
+    return [*keys, "sandbox"] if old.sandboxed and not new.sandboxed else keys
+
+
+def _values(definition: Definition) -> dict[str, Any]:
+    return {
+        prefix + field.encode_name: getattr(record, field.name)
+        for prefix, record in (("", definition), ("allow.", definition.allow))
+        for field in msgspec.structs.fields(record)
+    }
+
+
+def _beyond_model(config: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in config.items() if key not in ("model", "reasoning")}

@@ -1,0 +1,72 @@
+"""What a run would be, with nothing started and nothing spent."""
+
+import time
+
+import msgspec
+
+from routines.adapters.keeper.redaction import Secrets
+from routines.engine.readiness import trial_plan
+from routines.model.instants import iso
+from routines.usecases.session import Session
+from routines.usecases.views import upcoming_slots
+
+
+class Mount(msgspec.Struct):
+    access: str
+    path: str
+
+
+class DryRun(msgspec.Struct, rename="camel", kw_only=True):
+    name: str
+    agent: str | None
+    account: str | None
+    prompt: str | None
+    command: list[str]
+    cwd: str
+    timeout: str
+    sandbox: bool
+    mounts: list[Mount]
+    sites: list[str] | None  # None is an open network.
+    variables: list[str]  # Names only.
+    timezone: str
+    next_runs: list[str]
+
+
+def dry_run(session: Session, name: str) -> DryRun:
+    routine, now = session.own_or_offered(name), time.time()
+    plan = trial_plan(session.node, routine, now)
+    launch, policy, secrets = plan.launch, plan.policy, Secrets(plan.launch.secrets)
+
+    def redact(text: str) -> str:
+        return secrets.replace(text.encode()).decode(errors="replace")
+
+    mounts = []
+    if policy:
+        guarded = (
+            p
+            for p in policy.protected
+            if any(p.is_relative_to(w.resolve()) for w in policy.writable)
+        )
+        paths = {"read-write": policy.writable, "read-only": policy.readable, "protected": guarded}
+        mounts = [
+            Mount(access, str(path)) for access in paths for path in dict.fromkeys(paths[access])
+        ]
+    chosen = plan.account
+    own_key = "the routine's own key" if chosen and chosen.env else None
+    return DryRun(
+        name=name,
+        agent=plan.definition.agent,
+        account=chosen.account if chosen and chosen.account else own_key,
+        prompt=plan.prompt and redact(plan.prompt),
+        command=[redact(word) for word in plan.command or launch.argv],
+        cwd=launch.cwd,
+        timeout=plan.definition.timeout,
+        sandbox=policy is not None,
+        mounts=mounts,
+        sites=None if plan.definition.allow.sites is None else list(map(str, plan.sites)),
+        variables=sorted(
+            {*launch.env, *(session.node.run_environment if launch.inherit_env else ())}
+        ),
+        timezone=routine.zone,
+        next_runs=[iso(slot) for slot in upcoming_slots(routine, now, 3)],
+    )
