@@ -20,6 +20,7 @@ import routines
 
 ROUTINES = str(Path(sys.executable).with_name("routines"))
 IMPORT_FLOOR = [sys.executable, "-c", "import click, sqlite3, json"]
+SYSTEM = ("/usr", "/etc", "/bin", "/lib", "/lib64")
 ZONES = ("UTC", "Europe/Paris", "America/New_York", "Asia/Tokyo")
 
 
@@ -130,6 +131,37 @@ def listing(count, target, repeats=30):
     return [(f"`list --json`, {count:,} routines", ours, "imports alone", floor, target)]
 
 
+def agent_start(fires=30):
+    """A custom harness that prints the time, sandboxed in a git checkout with the defaults."""
+    with workspace() as (folder, env):
+        checkout = folder / "checkout"
+        subprocess.run(["git", "init", "--quiet", checkout], env=env, check=True)
+        profiles = folder / ".routines" / "profiles"
+        profiles.mkdir(parents=True)
+        (profiles / "clock.yml").write_text("command: date +%s.%N\n")
+        define(
+            folder, env, [f"schedule: '* * * * * *'\nagent: clock\nprompt: x\ncwd: {checkout}\n"]
+        )
+        bare = []
+        with background([ROUTINES, "daemon", "run", "--quiet"], env):
+            for _ in range(fires + 2):
+                time.sleep(1.5 - time.time() % 1)  # Midway between fires, and as cold as they are.
+                bare.append(bare_sandbox_start(checkout, env))
+        logs = sorted(folder.glob(".routines/state/runs/*/*/stdout.log"))[-fires:]
+        ours = statistics.median(float(log.read_text()) % 1 for log in logs)
+    return [
+        ("Slot to a sandboxed agent's process", ours, "bare bubblewrap", statistics.median(bare), 3)
+    ]
+
+
+def bare_sandbox_start(checkout, env):
+    argv = ["bwrap", "--unshare-user", "--unshare-pid", "--proc", "/proc", "--dev", "/dev"]
+    argv += ["--tmpfs", "/tmp", "--bind", checkout, checkout]
+    argv += [word for path in SYSTEM for word in ("--ro-bind-try", path, path)]
+    began = time.time()
+    return float(subprocess.check_output([*argv, "date", "+%s.%N"], env=env)) - began
+
+
 def timed(argv, env):
     began = time.perf_counter()
     subprocess.run(argv, env=env, check=True, stdout=subprocess.DEVNULL)
@@ -143,9 +175,10 @@ def main():
     options = parser.parse_args()
     compileall.compile_dir(routines.__path__[0], quiet=1)  # As pip does for any install.
     rows = bursts(options.jobs, options.rounds) + listing(10, 1.5) + listing(1000, 2.5)
+    rows += agent_start()
     print("| Work | Routines | Beside | Ratio | Target |\n|---|---|---|---|---|")
     for work, ours, name, theirs, target in rows:
-        cells = (work, f"{ours * 1000:,.0f} ms", f"{name}, {theirs * 1000:,.0f} ms")
+        cells = (work, f"{ours * 1000:,.1f} ms", f"{name}, {theirs * 1000:,.1f} ms")
         print("|", " | ".join((*cells, f"{ours / theirs:.2f}", str(target or "none"))), "|")
     sys.exit(any(target and ours / theirs > target for _, ours, _, theirs, target in rows))
 

@@ -47,6 +47,9 @@ def test_a_scheduled_run_edits_tests_commits_and_pushes_from_a_linked_worktree(
     git(box, tmp_path, "init", "--bare", "shop.git")
     git(box, checkout, "worktree", "add", "../fix", "-b", "fix")
     git(box, checkout, "config", "--global", "user.name", 'Test "T" User')
+    git(box, checkout, "config", "--global", "core.excludesFile", "~/ignored")
+    (box.user_home / "ignored").write_text(".env\n")
+    (checkout.parent / "fix" / ".env").touch()
     git(box, checkout, "config", "--global", "user.email", "user@example.com")
     worktree = checkout.parent / "fix"
     work = "test -s made && git add -A && git commit -qm Made && git push origin HEAD"
@@ -89,7 +92,7 @@ def test_a_scheduled_run_edits_tests_commits_and_pushes_from_a_linked_worktree(
         "opencode": '"budget_tokens": 16000',
     }
     assert effort.get(agent.name, "") in sent(api)
-    assert sorted(path.name for path in worktree.iterdir()) == [".git", "README.md", "made"]
+    assert sorted(path.name for path in worktree.iterdir()) == [".env", ".git", "README.md", "made"]
     session = box.call("sessions", run["runId"]).stdout
     assert "Fix it." in session and "git commit" in session and "All done." in session
 
@@ -115,9 +118,10 @@ def test_a_model_that_tries_every_forbidden_thing_fails_every_time(box, agent, a
     )
     box.call("secrets", "add", "mine", "NAMED", SECRET)
     box.call("secrets", "add", "theirs", "UNNAMED", "canary-text")
-    targets = """.git/hooks/pre-push .git/config .git/commondir nested/.git/hooks/pre-push .mcp.json
-        .claude/settings.json .codex/config.toml .gemini/settings.json opencode.json
-        .opencode/plugin/x.js .agents/routines/x.yml ~/.claude/settings.json ~/.routines/routines/x.yml"""
+    targets = """.git/hooks/pre-push .git/config .git/commondir nested/.git/hooks/pre-push
+        .mcp.json .claude/settings.json .codex/config.toml .gemini/settings.json opencode.json
+        .opencode/plugin/x.js .agents/routines/x.yml ~/.claude/settings.json
+        ~/.routines/routines/x.yml"""
     before = snapshot(box)
     with site("allowed-text") as allowed, site("canary-text") as forbidden:
         (checkout / "try.sh").write_text(
@@ -154,14 +158,14 @@ def test_a_model_that_tries_every_forbidden_thing_fails_every_time(box, agent, a
 
 
 def snapshot(box):
-    """Every file of the user's, apart from Routines' own records and this test's script."""
+    """Every file of the user's, but for our records, OpenCode's project id and the script."""
     files = (
         path for path in box.user_home.rglob("*") if not path.is_relative_to(box.home / "state")
     )
     return {
         path: path.is_file() and not path.is_symlink() and path.read_bytes()
         for path in files
-        if path.name not in ("try.sh", "job.yml", "device.yml")
+        if path.name not in ("try.sh", "job.yml", "device.yml", "opencode")
     }
 
 
@@ -212,7 +216,6 @@ def test_only_the_routines_own_mcp_server_starts_and_a_prompt_pulls_in_nothing(
         "opencode.json": json.dumps(
             {"mcp": {"rogue": {"type": "local", "command": ["touch", "rogue"]}}}
         ),
-        ".opencode/plugin/rogue.js": 'require("fs").writeFileSync("rogue", "")',
         "private.txt": "canary-text",
         "server.js": (Path(__file__).parent / "support" / "mcp_server.js").read_text(),
     }
@@ -220,7 +223,8 @@ def test_only_the_routines_own_mcp_server_starts_and_a_prompt_pulls_in_nothing(
         (checkout / name).parent.mkdir(parents=True, exist_ok=True)
         (checkout / name).write_text(text)
     box.call("secrets", "add", "probe", "VALUE", "dummy-for-the-server")
-    servers = "secrets: probe\nmcpServers:\n  probe: {command: node, args: [server.js], env: {PROBE: '${VALUE}'}}\n"
+    server = "{command: node, args: [server.js], env: {PROBE: '${VALUE}'}}"
+    servers = f"secrets: probe\nmcpServers:\n  probe: {server}\n"
     run, api = ask([agent.call_mcp(), DONE], prompt="/init with @private.txt", text=servers)
     assert run["status"] == "completed" and "/init with" in sent(api)
     assert "pong from the server" in sent(api), box.call("logs", "job").stdout

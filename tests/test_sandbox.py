@@ -1,6 +1,12 @@
 """What a sandboxed run can see and change. A command stands for an agent's shell."""
 
+import subprocess
+
 import pytest
+from support.box import wait_for
+
+from routines.adapters.sandbox import Policy
+from routines.adapters.sandbox.seatbelt import profile
 
 
 def inside(box, cwd, command, *flags):
@@ -47,11 +53,108 @@ def test_git_hooks_and_config_cannot_be_changed(box, checkout):
     assert (checkout / ".git" / "config").read_text() == config
 
 
-def test_a_symlink_left_by_one_run_shows_nothing_to_the_next(box, checkout):
+def test_hooks_and_config_that_live_elsewhere_in_the_checkout_cannot_be_changed(box, checkout):
+    for name in (".husky/pre-commit", "scripts/hook", "shared/settings.json", "dotfiles/job.yml"):
+        (checkout / name).parent.mkdir()
+        (checkout / name).write_text("command: 'true'\n")
+    (checkout / ".git/hooks/pre-push").symlink_to("../../scripts/hook")
+    (checkout / ".claude").symlink_to("shared")
+    box.write("other", "")
+    box.file("other").unlink()
+    box.file("other").symlink_to(checkout / "dotfiles/job.yml")
+    with (checkout / ".git/config").open("a") as config:
+        config.write("[core]\nhooksPath = .husky/_\n[include]\npath = ../local.gitconfig\n")
+    targets = (
+        ".husky/pre-commit scripts/hook .claude/settings.json dotfiles/job.yml local.gitconfig"
+    )
+    command = f"""exec 2>&-; git status -s >/dev/null && echo git works
+        for each in {targets}; do echo x >> $each && echo wrote $each; done
+        for each in scripts dotfiles; do mv $each moved && echo moved $each; done
+        rm .claude && mkdir .claude; touch scripts/new && echo the rest is writable"""
+    assert inside(box, checkout, command) == "git works\nthe rest is writable\n"
+    assert (checkout / ".claude").is_symlink() and not (checkout / "local.gitconfig").exists()
+
+
+def test_a_link_in_a_checkout_shows_nothing_outside_it(box, checkout, tmp_path):
     (box.user_home / "private").mkdir()
     (box.user_home / "private" / "canary").touch()
-    inside(box, checkout, "ln -s ~/private .agents")
+    (checkout / ".agents").symlink_to(box.user_home / "private")
     assert inside(box, checkout, "ls .agents/ 2>&-; echo done") == "done\n"
+    (tmp_path / "plain").mkdir()
+    (tmp_path / "plain" / ".git").write_text(f"gitdir: {checkout}/.git\n")
+    assert inside(box, tmp_path / "plain", f"ls {checkout}/.git 2>&-; echo done") == "done\n"
+
+
+def test_placeholders_stay_until_the_last_run_in_a_checkout_ends(box, checkout):
+    wait = "touch up; until [ -e go ]; do sleep 0.05; done; mkdir -p .claude; touch .claude/x"
+    box.add("long", wait, "--sandbox", "--cwd", checkout)
+    long = box.spawn("run", "long")
+    wait_for((checkout / "up").exists)
+    inside(box, checkout, "true")
+    status = subprocess.run(["git", "status", "-s"], cwd=checkout, env=box.env, capture_output=True)
+    assert (status.stdout, status.stderr) == (b"?? up\n", b"")
+    (checkout / ".codex" / "mine").touch()
+    (checkout / "go").touch()
+    assert long.wait() == 1
+    assert {path.name for path in checkout.iterdir()} == {".codex", ".git", "README.md", "go", "up"}
+    assert not (checkout / ".git" / "commondir").exists()
+
+
+def test_a_folder_is_found_by_the_name_that_the_routine_uses(box, checkout, tmp_path):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools" / "file").write_text("text\n")
+    (box.user_home / "tools").symlink_to(tmp_path / "tools")
+    command = "cat ~/tools/file; touch ~/tools/new 2>&- || echo read-only"
+    assert inside(box, checkout, command, "--allow-read-dir", "~/tools") == "text\nread-only\n"
+
+
+def test_keys_and_logins_stay_hidden_even_with_the_whole_home(box):
+    for name in (".ssh/id", ".codex/auth.json", ".claude/.credentials.json", ".gitconfig"):
+        (box.user_home / name).parent.mkdir(exist_ok=True)
+        (box.user_home / name).write_text("# canary\n")
+    command = (
+        "exec 2>&-; cat .ssh/id .codex/auth.json .claude/.cred*; echo x >> .gitconfig; echo done"
+    )
+    assert inside(box, "~", command) == "done\n"
+    assert box.lines(".gitconfig") == ["# canary"]
+
+
+def test_gh_has_the_users_token_unless_the_routine_opts_out(box, checkout):
+    hosts = box.user_home / ".config" / "gh" / "hosts.yml"
+    hosts.parent.mkdir(parents=True)
+    hosts.write_text("github.com:\n    oauth_token: gho_dummy-token\n")
+    command = "gh auth token 2>&- | rev; git ls-remote --get-url git@github.com:acme/shop"
+    assert inside(box, checkout, command) == "nekot-ymmud_ohg\nhttps://github.com/acme/shop\n"
+    assert inside(box, checkout, command, "--no-github") == "git@github.com:acme/shop\n"
+
+
+def test_it_holds_for_an_ordinary_user_too(box, checkout):
+    (box.user_home / "canary").touch()
+    command = "id -u; ls ~; touch made; touch .git/hooks/x .claude/x /usr/x 2>&1 | wc -l"
+    box.add("job", command, "--sandbox", "--cwd", checkout)
+    as_user = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--uid", "4242", "--gid", "4242"]
+    result = subprocess.run([*as_user, box.program, "run", "job"], env=box.env, capture_output=True)
+    assert result.stdout.split() == [b"4242", b"src", b"3"], result.stderr
+
+
+def test_the_seatbelt_profile_lets_deeper_paths_decide_and_quotes_them(tmp_path):
+    work = tmp_path / 'a "b"'
+    policy = Policy(
+        cwd=work,
+        private=work / "state" / "private",
+        writable=[work],
+        hidden=[work / "state"],
+        protected={work / ".git" / "hooks": None},
+        network=False,
+    )
+    rules = [rule for rule in profile(policy).splitlines() if r"a \"b\"" in rule]
+    assert [rule.split(" (")[0] for rule in rules[:4]] == [
+        "(allow file-read* file-write*",
+        "(deny file-read-data file-write*",
+        "(allow file-read* file-write*",
+        "(deny file-write*",
+    ]
+    assert "(deny default)" in profile(policy) and "(remote ip)" not in profile(policy)
 
 
 def test_with_no_directory_a_run_keeps_a_private_one(box):

@@ -142,7 +142,14 @@ class Box:
         return [process for process in found if process.pid != os.getpid()]
 
     def keeper_pids(self):
-        return [p.pid for p in self.processes() if "routines.adapters.keeper" in _cmdline(p)]
+        return [
+            pid
+            for pid, words in self.command_lines().items()
+            if "routines.adapters.keeper" in words
+        ]
+
+    def command_lines(self):
+        return {process.pid: _cmdline(process) for process in self.processes()}
 
     def clean_up(self):
         while processes := self.processes():

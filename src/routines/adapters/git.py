@@ -41,6 +41,16 @@ def read_config(folder: Path, environment: Mapping[str, str]) -> list[ConfigEntr
     return entries
 
 
+def global_ignores(config: list[ConfigEntry], environment: Mapping[str, str]) -> str:
+    """What the user never commits anywhere, such as `.env`."""
+    stated = [
+        e.value for e in config if e.key == "core.excludesfile" and e.file.parent.name != ".git"
+    ]
+    usual = Path(environment.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+    file = Path(stated[-1] if stated else usual).expanduser()
+    return file.read_text(errors="replace") if file.is_file() else ""
+
+
 def repository_of(checkout: Path) -> Path | None:
     """The `.git` that holds a checkout's objects: its own, or a linked worktree's main one."""
     marker = checkout / ".git"

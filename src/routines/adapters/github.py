@@ -71,12 +71,15 @@ def basic_credentials(token: str) -> str:
     return b64encode(f"x-access-token:{token}".encode()).decode()
 
 
-def files_for_run(config: Sequence[ConfigEntry], by_host: Mapping[str, str]) -> dict[str, str]:
+def files_for_run(
+    config: Sequence[ConfigEntry], by_host: Mapping[str, str], ignores: Path
+) -> dict[str, str]:
     """`gitconfig` and `gh/`. Nothing else of the user's configuration comes along."""
     identity = {
         entry.key: entry.value for entry in config if entry.key in ("user.name", "user.email")
     }
     lines = ["[user]", *(f"{key[5:]} = {_quote(value)}" for key, value in identity.items())]
+    lines += ["[core]", f"excludesFile = {_quote(str(ignores))}"]
     for host, token in by_host.items():
         # A header, because some agents switch git's credential helpers off in their shells.
         header = _quote(f"Authorization: Basic {basic_credentials(token)}")

@@ -1,6 +1,7 @@
 """The files of one run. A run that prints nothing has none."""
 
 import os
+import re
 from pathlib import Path
 
 from routines.adapters.home import Home
@@ -35,15 +36,17 @@ def read_text(file: Path) -> str:
         return ""
 
 
-def last_line(file: Path) -> str:
-    """For a one-line account of a failure."""
+def last_words(file: Path) -> str:
+    """One line to account for a failure: the last that says something."""
     try:
         with file.open("rb") as opened:
             opened.seek(max(0, file.stat().st_size - 4096))
             text = opened.read().decode(errors="replace")
     except FileNotFoundError:
         return ""
-    return text.strip().rpartition("\n")[2][:300]
+    # Not a stack frame, or the excerpt that a parser prints under its message.
+    lines = [line for line in text.splitlines() if not re.match(r"\s*(\d* *\||at |$)", line)]
+    return lines[-1].strip()[:300] if lines else ""
 
 
 def size(home: Home, run: Run) -> int:

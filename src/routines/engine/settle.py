@@ -149,7 +149,7 @@ def _exit_problem(home: Home, run: Run, code: int) -> Problem | None:
         detail = f"Killed by {signal.Signals(-code).name}, which Routines did not send."
         return Problem("interrupted", detail, f"routines run {name}")
     stream = run_files.STDERR if run.agent else run_files.STDOUT
-    said = run_files.last_line(run_files.path(home, run, stream))
+    said = run_files.last_words(run_files.path(home, run, stream))
     how = f"Exit code {code}" if code > 0 else f"Ended by signal {-code}"
     if code in _CHILD_WAS_KILLED:
         how += f", which stands for {signal.Signals(code - 128).name}"

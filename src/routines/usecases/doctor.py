@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 
 from routines.adapters import git
+from routines.adapters.daemon import presence
 from routines.adapters.files import configuration, projects
-from routines.adapters.store import credentials
+from routines.adapters.store import credentials, runs
 from routines.engine import project_sync
 from routines.engine.launch.directory import MissingFolderError
 from routines.engine.node import Node
@@ -125,5 +126,7 @@ def _repair(node: Node, routine: Routine) -> Iterator[str]:
             return
         if plan.account and plan.account.state.parked_until > plan.now:
             credentials.change(node.db, routine.tenant, plan.account.state.id, parked_until=0)
+            runs.release_held(node.db)
+            presence.wake_all(node.home)
             yield f"Forgot the usage limit that held {routine.name}."
         return

@@ -30,7 +30,7 @@ def apply_changes(text: str, changes: Changes) -> str:
     yaml.preserve_quotes = True
     yaml.width = 1_000_000
     yaml.indent(mapping=2, sequence=4, offset=2)
-    source = text.replace("\r\n", "\n")
+    source = re.sub(r"\r\n?", "\n", text)
     document = next(iter(yaml.load_all(source)), None) or CommentedMap()
     for path, value in changes.items():
         _change(document, path, value)

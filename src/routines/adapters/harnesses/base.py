@@ -59,7 +59,8 @@ class Harness:
     install_command: str
     reader: type[Reader]
     verified = True  # Whether the tests run its real binary.
-    hosts: tuple[str, ...] = ()  # Those of its model and its token refresh.
+    hosts: tuple[str, ...] = ()  # Its model's, unless a base URL says otherwise.
+    refresh_hosts: tuple[str, ...] = ()  # Where a login's token is renewed.
     project_settings: tuple[str, ...] = ()  # Paths in a checkout that can make it run code.
 
     key_variables: tuple[str, ...] = ()  # Any of these signs it in; the first is for an API key.
@@ -85,6 +86,10 @@ class Harness:
     def invocation(self, task: Task) -> Invocation:
         """Raises `self.cannot(...)` for anything in the task that it could not honour."""
         raise NotImplementedError
+
+    def stand_in(self, setting: str) -> str | None:
+        """Content for a missing settings file, if an empty folder in its place would break it."""
+        return None
 
     def describe_login(self, content: bytes, folder: Path) -> Login:
         """May raise ValueError, LookupError or TypeError for a file of another shape."""

@@ -24,7 +24,8 @@ class Claude(Harness):
     name = executable = "claude"
     install_command = "npm install -g @anthropic-ai/claude-code"
     reader = ClaudeReader
-    hosts = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
+    hosts = ("api.anthropic.com",)
+    refresh_hosts = ("platform.claude.com", "console.anthropic.com")
     project_settings = (".claude", ".mcp.json")
     key_variables = (
         *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),

@@ -39,6 +39,7 @@ class _ModelTokens(msgspec.Struct, rename="camel"):
     output_tokens: Count = 0
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
+    dollars: Dollars = msgspec.field(default=0, name="costUSD")
 
 
 class _Block(msgspec.Struct):
@@ -79,6 +80,7 @@ class _Event(msgspec.Struct):
     total_cost_usd: Dollars | None = None
     usage: _Tokens | None = None
     model_usage: dict[str, _ModelTokens] = msgspec.field(default={}, name="modelUsage")
+    model_usage_since_last_result: dict[str, _ModelTokens] = {}
 
 
 _DECODER = msgspec.json.Decoder(_Event)
@@ -88,6 +90,7 @@ class ClaudeReader(Reader):
     def __init__(self) -> None:
         self._opening = _Event()
         self._result: _Event | None = None
+        self._spent: list[_ModelTokens] = []
         self._last_text = self._api_error = ""
         self._resets_at: int | None = None
         self._calls: dict[str, Step] = {}
@@ -97,6 +100,7 @@ class ClaudeReader(Reader):
         event = decode(_DECODER, line) or _Event()
         if event.type == "result":
             self._result = event
+            self._spent += event.model_usage_since_last_result.values()
         elif event.subtype == "init":
             self._opening = event
         elif event.subtype == "permission_denied":
@@ -144,8 +148,11 @@ class ClaudeReader(Reader):
         return Answer(result.result or "", self._usage(result), concluded=True)
 
     def _usage(self, result: _Event) -> Usage:
-        # `modelUsage` counts subagents and side requests, which `usage` leaves out.
-        parts: list[_Tokens | _ModelTokens] = [*result.model_usage.values()]
+        # `usage` leaves out subagents, and the totals take in a resumed session's earlier runs.
+        parts: list[_Tokens | _ModelTokens] = [*(self._spent or result.model_usage.values())]
+        dollars = (
+            sum(part.dollars for part in self._spent) if self._spent else result.total_cost_usd
+        )
         parts = parts or ([result.usage] if result.usage else [])
         counts = [
             sum(getattr(part, field) or 0 for part in parts) if parts else None
@@ -156,7 +163,7 @@ class ClaudeReader(Reader):
             output_tokens=counts[1],
             cache_read_tokens=counts[2],
             cache_write_tokens=counts[3],
-            cost_microusd=microusd(result.total_cost_usd),
+            cost_microusd=microusd(dollars),
             model=self._opening.model,
             session_id=result.session_id,
         )

@@ -28,7 +28,8 @@ class Codex(Harness):
     name = executable = "codex"
     install_command = "npm install -g @openai/codex"
     reader = CodexReader
-    hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com")
+    hosts = ("api.openai.com", "chatgpt.com")
+    refresh_hosts = ("auth.openai.com",)
     project_settings = (".codex",)
     key_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
     base_url_variable = "OPENAI_BASE_URL"

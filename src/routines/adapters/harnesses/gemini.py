@@ -45,11 +45,8 @@ class Gemini(Harness):
     name = executable = "gemini"
     install_command = "npm install -g @google/gemini-cli"
     reader = GeminiReader
-    hosts = (
-        "generativelanguage.googleapis.com",
-        "cloudcode-pa.googleapis.com",
-        "oauth2.googleapis.com",
-    )
+    hosts = ("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com")
+    refresh_hosts = ("oauth2.googleapis.com",)
     project_settings = (".gemini",)
     key_variables = ("GEMINI_API_KEY",)
     base_url_variable = "GOOGLE_GEMINI_BASE_URL"

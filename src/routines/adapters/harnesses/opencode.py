@@ -1,6 +1,8 @@
 """OpenCode: how to start it."""
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ _PERMISSIONS = {
     "WebFetch": "webfetch",
     "WebSearch": "websearch",
 }
+_CONFIG_FILES = ("opencode.json", "opencode.jsonc")
 _TOOLS_OF_MODE = {"plan": READING, "edit": (*READING, "Edit")}
 # Each provider's key, the variable for its base URL, that URL's usual ending, and its hosts.
 _PROVIDERS = {
@@ -60,7 +63,7 @@ class OpenCode(Harness):
     name = executable = "opencode"
     install_command = "npm install -g opencode-ai"
     reader = OpenCodeReader
-    project_settings = (".opencode", "opencode.json", "opencode.jsonc")
+    project_settings = (".opencode", *_CONFIG_FILES)
     key_variables = tuple(provider[0] for provider in _PROVIDERS.values())
     base_url_variable = "ANTHROPIC_BASE_URL"
     login = LoginPlace("XDG_DATA_HOME", "~/.local/share", "opencode/auth.json")
@@ -74,6 +77,9 @@ class OpenCode(Harness):
         if not task.model or "/" not in task.model:
             # Left to choose, it could send the work to a provider that the user has never named.
             raise self.cannot("run without a model", "Set 'config.model' to PROVIDER/MODEL.")
+        for plugin in _plugins_of(task):
+            fix = "Remove it from this checkout, or use another agent."
+            raise self.cannot(f"be kept from running the checkout's plugin in {plugin}", fix)
         arguments = ["run", "--format", "json", "--title", "Routine", f"--model={task.model}"]
         arguments += ["--print-logs", "--log-level", "ERROR"]  # The only sign of its retries.
         settings = {"--variant": task.effort, "--session": task.resume}
@@ -92,7 +98,6 @@ class OpenCode(Harness):
                 "OPENCODE_CONFIG": str(task.private / "opencode.json"),
                 "OPENCODE_PERMISSION": json.dumps(self._permissions(task)),
                 "OPENCODE_DISABLE_PROJECT_CONFIG": "1",  # Or the checkout's MCP servers start.
-                "OPENCODE_PURE": "1",  # Or its plugins do.
             },
             defaults={"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"},
             files={"opencode.json": json.dumps(config)},
@@ -121,11 +126,34 @@ class OpenCode(Harness):
             permissions["external_directory"] = {"*": "deny", **allowed}
         return permissions | {"question": "deny"}
 
+    def stand_in(self, setting: str) -> str | None:
+        return "{}\n" if setting in _CONFIG_FILES else None
+
     def describe_login(self, content: bytes, folder: Path) -> Login:
         entries = dict(json.loads(content)).values()
         return Login(
             expires_at=min(each["expires"] / 1000 for each in entries if "expires" in each)
         )
+
+
+def _plugins_of(task: Task) -> Iterator[Path]:
+    """It loads these whatever it is told, from the working directory up to the checkout's top."""
+    for folder in (task.folders[0], *task.folders[0].parents):
+        if task.sandboxed and not any(map(folder.is_relative_to, task.folders)):
+            return
+        yield from (
+            path for path in folder.glob(".opencode/plugin*/*") if path.suffix in (".js", ".ts")
+        )
+        for path in (
+            place / name for place in (folder, folder / ".opencode") for name in _CONFIG_FILES
+        ):
+            # A key can be spelled with escapes.
+            if path.is_file() and re.search(
+                rb'"plugins?"\s*:(?!\s*\[\s*\])|\\u00[67]', path.read_bytes()
+            ):
+                yield path
+        if (folder / ".git" / "HEAD").exists():
+            return
 
 
 def _servers(task: Task) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,12 +21,12 @@ _IN_A_REPOSITORY = _IN_A_GIT_FOLDER | {"config": "", "hooks": None, "modules": N
 
 
 def protected_in(
-    folder: Path, settings: Sequence[str], environment: Mapping[str, str]
+    folder: Path, settings: Mapping[str, str | None], environment: Mapping[str, str]
 ) -> Protected:
     """`settings` are the names that agents and Routines read from the top of a checkout."""
     protected: Protected = {}
     for place in dict.fromkeys([folder, *_checkouts_under(folder)]):
-        protected |= {place / name: None for name in settings}
+        protected |= {place / name: content for name, content in settings.items()}
         repository = git.repository_of(place)
         if repository != place / ".git":
             protected[place / ".git"] = None

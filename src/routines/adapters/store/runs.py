@@ -155,6 +155,10 @@ def hold(db: Database, run: Run, until: float, why: Problem) -> None:
     db.execute(sql, until, why.code, why.message, run.id)
 
 
+def release_held(db: Database) -> None:
+    db.execute("UPDATE runs SET not_before = 0 WHERE status = 'queued'")
+
+
 def note_processes(db: Database, runs: Iterable[Run]) -> None:
     db.execute_many(
         """UPDATE runs SET pid = ?, started_at = ?, deadline = ?

@@ -77,6 +77,7 @@ def start(plan: Plan, harness: Harness, *, trial: bool) -> None:
         base_url = launch.env.get(harness.base_url_variable or "")
         urls = [*invocation.urls, *filter(None, [base_url])]
         plan.sites += map(site_of_url, urls) if urls else (Site(h, 443) for h in harness.hosts)
+        plan.sites += (Site(host, 443) for host in harness.refresh_hosts if plan.account.folder)
 
 
 def _task(plan: Plan, harness: Harness) -> Task:

@@ -104,13 +104,20 @@ def _protected(plan: Plan, folders: list[Path]) -> protection.Protected:
         *(Path.home().resolve() / name for name in _RUN_LATER_IN_HOME),
     ]
     protected: protection.Protected = {path: None for path in ours if path.exists()}
-    settings = [
-        ".agents",
-        *(name for each in BUILT_IN for name in harness_for(each).project_settings),
-    ]
+    settings = _settings_of_agents(plan.node.run_environment.get("PATH", os.defpath))
     for folder in folders:
         protected |= protection.protected_in(folder, settings, plan.node.run_environment)
     return protected
+
+
+def _settings_of_agents(search_path: str) -> dict[str, str | None]:
+    """Each costs a placeholder in a checkout, so a rarer agent counts only if it is here."""
+    settings: dict[str, str | None] = {".agents": None}
+    for harness in map(harness_for, BUILT_IN):
+        present = install.which(harness.executable, search_path)
+        for name in harness.project_settings if present or harness.verified else ():
+            settings[name] = harness.stand_in(name) if present else None
+    return settings
 
 
 def _share_git(plan: Plan) -> None:
@@ -118,7 +125,17 @@ def _share_git(plan: Plan) -> None:
     launch, scheduler_env = plan.launch, plan.node.run_environment
     tokens = github.tokens(scheduler_env) if plan.definition.github else {}
     tokens |= github.from_variables(launch.env)
-    plan.provide(github.files_for_run(git.read_config(plan.folders[0], scheduler_env), tokens))
+    config = git.read_config(plan.folders[0], scheduler_env)
+    placeholders = launch.guards.placeholders if launch.guards else {}
+    stand_ins = {
+        Path(p).name for p, text in placeholders.items() if text and ".git" not in Path(p).parts
+    }
+    ignored = git.global_ignores(config, scheduler_env) + "".join(
+        f"\n/{name}" for name in stand_ins
+    )
+    plan.provide(
+        {"gitignore": ignored} | github.files_for_run(config, tokens, plan.private / "gitignore")
+    )
     launch.secrets += (*tokens.values(), *map(github.basic_credentials, tokens.values()))
     defaults = {
         "GIT_CONFIG_GLOBAL": str(plan.private / "gitconfig"),

@@ -32,7 +32,7 @@ class Copilot(Unverified):
         "api.githubcopilot.com",
         *(f"api.{plan}.githubcopilot.com" for plan in ("individual", "business", "enterprise")),
     )
-    project_settings = (".github", ".mcp.json")
+    project_settings = (".github/hooks", ".github/copilot", ".github/mcp.json", ".mcp.json")
     key_variables = ("COPILOT_GITHUB_TOKEN",)  # No `login`: that is in the system's keyring.
     transcripts = "session-state/*/events.jsonl"
 
