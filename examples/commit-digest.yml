@@ -1,4 +1,4 @@
-# In a git checkout: routines add PATH/TO/commit-digest.yml --env ANTHROPIC_API_KEY
+# In a git checkout: routines add PATH/TO/commit-digest.yml
 description: What changed in this repository since the last digest.
 schedule: "0 8 * * mon-fri"
 catchup: false # A morning brief is of no use in the afternoon.

@@ -1,16 +1,17 @@
 """The manual names what the code has, and its examples are valid."""
 
 import re
-from pathlib import Path
 
 import msgspec
 import pytest
 from support.box import ROOT
 
-from routines.adapters.files import routine_files
+from routines.adapters.files.yaml_reader import Document
 from routines.model.definition import Definition
+from routines.model.library_rules import build_profile, build_project
 from routines.model.settings import Settings
 from routines.model.timetable import parse_schedule
+from routines.model.validation import build_definition
 
 
 def page(name):
@@ -30,9 +31,21 @@ def test_every_key_is_documented(record, name):
     assert [key for key in keys_of(record) if f"`{key}`" not in page(name)] == []
 
 
-def test_the_example_definition_is_valid():
-    (text,) = re.findall(r"```yaml\n(.*?)```", page("definitions"), re.DOTALL)
-    assert routine_files.parse(text, Path("definitions.md"), "example").agent == "claude"
+@pytest.mark.parametrize("name", ["definitions", "agents", "sandbox", "custom-agents", "projects"])
+def test_the_example_files_are_valid(name):
+    examples = re.findall(r"```yaml\n# (\w+)/(\w+)\.yml\n(.*?)```", page(name), re.DOTALL)
+    builders = {"routines": build_definition, "profiles": build_profile, "projects": build_project}
+    built = [builders[kind](Document(text, name).tree, stem) for kind, stem, text in examples]
+    assert len(built) == page(name).count("```yaml") > 0
+
+
+def test_every_reason_that_blocks_a_run_is_documented():
+    sources = [
+        *ROOT.glob("src/routines/engine/launch/*.py"),
+        *ROOT.glob("src/routines/adapters/sandbox/*.py"),
+    ]
+    codes = {code for path in sources for code in re.findall(r'code="(\w+)"', path.read_text())}
+    assert len(codes) > 10 and [code for code in codes if f"`{code}`" not in page("runs")] == []
 
 
 def test_the_example_schedules_are_valid():

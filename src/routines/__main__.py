@@ -7,6 +7,7 @@ def main() -> None:
     from routines.cli.main import cli
 
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
     try:
         cli(prog_name="routines")

@@ -8,6 +8,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +19,8 @@ from routines.adapters.keeper.messages import Scratch
 from routines.adapters.keeper.redaction import Redactor, Secrets
 
 MOST_ARCHIVED_FILES = 200
-MAX_LOGIN_BYTES = 1 << 20
+MOST_FOLDERS_SEARCHED = 2000
+MAX_LOGIN_BYTES = 256 * 1024
 _SHORTEST_TOKEN = 12
 _TOKEN_KEYS = ("token", "key", "secret", "access", "refresh")
 
@@ -69,19 +71,25 @@ class ScratchFolder:
         """Returns how many bytes it archived. All the files together stay within `limit`."""
         self.mirror_logins()
         stored = 0
-        for subfolder, pattern, destination in self._scratch.keep:
-            base = self._root / subfolder
-            with suppress(OSError, RecursionError):
-                for path in islice(base.glob(pattern), MOST_ARCHIVED_FILES):
-                    target = os.path.join(run_folder, destination, path.relative_to(base))
-                    with suppress(OSError):
-                        stored += self._archive(path, target, max(limit - stored, 4096))
+        with suppress(RecursionError):
+            for name, target in islice(self._files_to_keep(), MOST_ARCHIVED_FILES):
+                with suppress(OSError):
+                    room = max(limit - stored, 4096)
+                    stored += self._archive(name, os.path.join(run_folder, target), room)
         disk.remove_tree(self._root)
         return stored
 
-    def _archive(self, path: Path, target: str, limit: int) -> int:
+    def _files_to_keep(self) -> Iterator[tuple[str, str]]:
+        """Not by a glob, which would follow a link out of the folder and search the machine."""
+        for folder, _, files in islice(os.walk(self._root), MOST_FOLDERS_SEARCHED):
+            for name in (Path(folder, file).relative_to(self._root) for file in files):
+                for subfolder, pattern, destination in self._scratch.keep:
+                    if fnmatchcase(str(name), os.path.join(subfolder, pattern)):
+                        yield str(name), os.path.join(destination, name.relative_to(subfolder))
+
+    def _archive(self, name: str, target: str, limit: int) -> int:
         log = CappedLog(target, limit, Redactor(self._secrets))
-        with self._open(str(path.relative_to(self._root)), os.O_RDONLY) as file:
+        with self._open(name, os.O_RDONLY) as file:
             # A run can make a sparse file of any size, and the keeper has other runs to watch.
             log.write(file.read(4 * limit))
         log.close()
@@ -89,7 +97,7 @@ class ScratchFolder:
 
     def _agree(self, name: str, content: bytes) -> bytes:
         self._agreed[name] = content
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             self._secrets.add(_tokens_in(json.loads(content)))
         return content
 

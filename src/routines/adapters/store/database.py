@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,13 +20,12 @@ _LOCK_WAIT_SECONDS = 30
 class Database:
     def __init__(self, path: Path) -> None:
         self._connection = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+        # At exit too, which folds the write-ahead log into the one file that people back up.
+        self.close = weakref.finalize(self, self._connection.close)
         # A claim must survive a power cut, or its slot would fire again.
         self.execute("PRAGMA synchronous = FULL")
         self.execute("PRAGMA foreign_keys = ON")
         self._migrate()
-
-    def close(self) -> None:
-        self._connection.close()
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()
