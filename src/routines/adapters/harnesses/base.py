@@ -9,7 +9,9 @@ import msgspec
 from routines.adapters.harnesses.output import Reader
 from routines.model.definition import McpServer
 from routines.model.errors import RoutinesError
-from routines.model.tools import ToolRule
+from routines.model.tools import READING, ToolRule
+
+_TOOLS_OF_MODE = {"plan": READING, "edit": (*READING, "Edit", "Write")}
 
 
 class Task(msgspec.Struct, kw_only=True):
@@ -27,6 +29,14 @@ class Task(msgspec.Struct, kw_only=True):
     limited_network: bool = False  # Tools that the vendor runs would get around `allow.sites`.
     env: Mapping[str, str] = {}  # The run's own variables, its key included.
     private: Path  # This run's own folder for the agent's settings, login and transcripts.
+
+    @property
+    def permitted(self) -> list[ToolRule] | None:
+        """The tools that it lists, or else those of its mode. None is every tool."""
+        if self.tools is not None or self.mode not in _TOOLS_OF_MODE:
+            return self.tools
+        servers = (f"mcp__{name}" for name in self.servers)
+        return [ToolRule(tool) for tool in (*_TOOLS_OF_MODE[self.mode], *servers)]
 
 
 class Invocation(msgspec.Struct, kw_only=True):

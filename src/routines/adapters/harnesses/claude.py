@@ -92,11 +92,9 @@ class _Profile(msgspec.Struct, rename="camel"):
 
 def _permissions(task: Task) -> list[str]:
     servers = [f"mcp__{name}" for name in task.servers]
-    if task.tools is not None:
-        return _only(task.tools, task.folders)
-    if task.mode == "plan":
-        # Claude Code's own plan mode lets shell commands through.
-        return _only([ToolRule(tool) for tool in (*READING, *servers)], task.folders)
+    # Not Claude Code's own plan mode, which lets shell commands through.
+    if task.tools is not None or task.mode == "plan":
+        return _only(task.permitted or [], task.folders)
     if task.mode == "skip" or (task.mode == "auto" and task.sandboxed):
         return ["--dangerously-skip-permissions"]
     # With no sandbox, its own judge is auto's only guard.

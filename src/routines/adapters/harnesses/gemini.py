@@ -18,7 +18,7 @@ from routines.adapters.harnesses.base import (
     inert_prompt,
 )
 from routines.adapters.harnesses.gemini_output import GeminiReader
-from routines.model.tools import READING, ToolRule
+from routines.model.tools import ToolRule
 
 _TOOLS = {
     "Bash": ["run_shell_command"],
@@ -30,7 +30,6 @@ _TOOLS = {
     "WebFetch": ["web_fetch"],
     "WebSearch": ["google_web_search"],
 }
-_TOOLS_OF_MODE = {"plan": READING, "edit": (*READING, "Edit", "Write")}
 # Gemini 2.5 takes a budget and Gemini 3 a level, and the API refuses a request with both.
 _THINKING = {
     "low": (1024, "LOW"),
@@ -61,10 +60,7 @@ class Gemini(Harness):
 
     def invocation(self, task: Task) -> Invocation:
         self.refuse_options(task)
-        listed = task.tools
-        if listed is None and task.mode in _TOOLS_OF_MODE:
-            servers = (f"mcp__{name}" for name in task.servers)
-            listed = [ToolRule(tool) for tool in (*_TOOLS_OF_MODE[task.mode], *servers)]
+        listed = task.permitted
         arguments = ["-o", "stream-json", "--skip-trust", f"--policy={task.private}/policy.toml"]
         arguments += ["--approval-mode", "yolo" if listed is None else "default"]
         arguments += [f"--include-directories={folder}" for folder in task.folders[1:]]

@@ -15,7 +15,6 @@ from routines.adapters.harnesses.base import (
     inert_prompt,
 )
 from routines.adapters.harnesses.opencode_output import RETRY_MARKER, OpenCodeReader
-from routines.model.tools import READING, ToolRule
 
 _PERMISSIONS = {
     "Bash": "bash",
@@ -28,7 +27,6 @@ _PERMISSIONS = {
     "WebSearch": "websearch",
 }
 _CONFIG_FILES = ("opencode.json", "opencode.jsonc")
-_TOOLS_OF_MODE = {"plan": READING, "edit": (*READING, "Edit")}
 # Each provider's key, the variable for its base URL, that URL's usual ending, and its hosts.
 _PROVIDERS = {
     "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/v1", ["api.anthropic.com"]),
@@ -107,10 +105,7 @@ class OpenCode(Harness):
 
     def _permissions(self, task: Task) -> dict[str, Any]:
         """Nothing is left at "ask", which ends the run with no answer. A later rule wins."""
-        listed = task.tools
-        if listed is None and task.mode in _TOOLS_OF_MODE:
-            servers = (f"mcp__{name}" for name in task.servers)
-            listed = [ToolRule(tool) for tool in (*_TOOLS_OF_MODE[task.mode], *servers)]
+        listed = task.permitted
         permissions: dict[str, Any] = {"*": "allow" if listed is None else "deny"}
         for rule in sorted(listed or (), key=lambda rule: rule.scope is None):
             if rule.mcp:

@@ -25,7 +25,6 @@ class _Update(msgspec.Struct):
     step_index: int = 0
     step_type: str = ""
     state: str = ""
-    text_delta: str = ""
     tool_name: str = ""
     tool_info: _Tool | None = None
 
@@ -55,7 +54,6 @@ _DECODER = msgspec.json.Decoder(_Event)
 class AntigravityReader(EventReader):
     def __init__(self) -> None:
         super().__init__()
-        self._pieces: list[str] = []
         self._calls: set[int] = set()
 
     def feed(self, line: bytes) -> list[Step]:
@@ -66,12 +64,9 @@ class AntigravityReader(EventReader):
             self.usage = msgspec.structs.replace(self.usage, **msgspec.structs.asdict(result.usage))
             succeeded = result.status == "SUCCESS"  # It can fail and still exit with 0.
             self.failure = None if succeeded else classify(result.error or result.status)
+            # Not from its streamed pieces: joined, they could spell a secret that masking missed.
+            return [Step("said", self.report)] if self.report else []
         update = event.step_update or _Update()
-        if update.step_type == "agent_response":
-            self._pieces.append(update.text_delta)
-            if update.state == "DONE" and (said := "".join(self._pieces).strip()):
-                self.report, self._pieces = said, []
-                return [Step("said", said)]
         return self._tool_steps(update) if update.step_type == "tool" else []
 
     def _tool_steps(self, update: _Update) -> list[Step]:

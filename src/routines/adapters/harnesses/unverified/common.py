@@ -7,10 +7,9 @@ import msgspec
 from routines.adapters.harnesses.base import Harness, Task, inert_prompt
 from routines.adapters.harnesses.output import Answer, Ending, Failure, Reader, from_stderr
 from routines.model.run import Usage
-from routines.model.tools import EDITING, READING, WEB, ToolRule
+from routines.model.tools import EDITING, WEB, ToolRule
 
 _LONGEST_ARGUMENT = 100_000  # Bytes. Linux takes no more than 128 KiB in one.
-_TOOLS_OF_MODE = {"plan": READING, "edit": (*READING, "Edit", "Write")}
 
 
 class Unverified(Harness):
@@ -38,8 +37,7 @@ class Unverified(Harness):
     def permitted(self, task: Task) -> list[ToolRule] | None:
         """The tools that the task lists, or else those of its mode. None is every tool."""
         if task.tools is None:
-            tools = _TOOLS_OF_MODE.get(task.mode)
-            return None if tools is None else [ToolRule(tool) for tool in tools]
+            return task.permitted and [rule for rule in task.permitted if not rule.mcp]
         unguarded_plan = task.mode == "plan" and not task.sandboxed
         for rule in task.tools:
             if (unguarded_plan and rule.tool in ("Bash", *EDITING)) or (
