@@ -85,6 +85,11 @@ def test_a_link_in_a_checkout_shows_nothing_outside_it(box, checkout, tmp_path):
     assert inside(box, tmp_path / "plain", f"ls {checkout}/.git 2>&-; echo done") == "done\n"
 
 
+def test_nothing_that_one_run_leaves_stalls_the_planning_of_the_next(box, checkout):
+    inside(box, checkout, "mkdir a b c; mkfifo a/.git; ln -s .git b/.git; ln -s /dev/zero c/.git")
+    assert inside(box, checkout, "echo done") == "done\n"
+
+
 def test_placeholders_stay_until_the_last_run_in_a_checkout_ends(box, checkout):
     wait = "touch up; until [ -e go ]; do sleep 0.05; done; mkdir -p .claude; touch .claude/x"
     box.add("long", wait, "--sandbox", "--cwd", checkout)

@@ -2,11 +2,17 @@
 
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
+
+from routines.adapters.files.text import read_text
+from routines.model.errors import FileError, RoutinesError
+
+_LONGEST_POINTER = 8192
 
 
 class ConfigEntry(msgspec.Struct):
@@ -24,10 +30,13 @@ def ask(folder: Path, environment: Mapping[str, str], *arguments: str) -> str:
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=10,
+            timeout=5,
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError:
         return ""
+    except subprocess.TimeoutExpired:
+        fix = f"See what holds it up: git -C {shlex.quote(str(folder))} {' '.join(arguments)}"
+        raise RoutinesError(f"git does not answer in {folder}.", fix, code="setup_failed") from None
     return os.fsdecode(result.stdout).removesuffix("\n") if result.returncode == 0 else ""
 
 
@@ -57,10 +66,12 @@ def repository_of(checkout: Path) -> Path | None:
     if (marker / "HEAD").exists():
         return None if marker.is_symlink() else marker
     try:
-        own = (checkout / marker.read_text().removeprefix("gitdir:").strip()).resolve()
+        own = (
+            checkout / read_text(marker, _LONGEST_POINTER).removeprefix("gitdir:").strip()
+        ).resolve()
         # Only if the repository names this worktree too: a run can write a `.git` file.
-        mutual = (own / (own / "gitdir").read_text().strip()).resolve() == marker
-    except (OSError, ValueError):
+        mutual = (own / read_text(own / "gitdir", _LONGEST_POINTER).strip()).resolve() == marker
+    except (FileError, OSError, RuntimeError, ValueError):
         return None
     main = own.parent.parent
     return main if mutual and own.parent.name == "worktrees" and (main / "HEAD").exists() else None
