@@ -85,7 +85,7 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(box):
 
 
 def test_a_runs_output_cannot_drive_the_terminal(box):
-    box.add("job", r"printf 'a\033]0;title\007\033[2Jb\233\rc'; exit 1")
+    box.add("job", r"printf 'c\ra\033]0;title\007\033[2Jb\233'; exit 1")
     for command in (
         ["run", "job"],
         ["list"],

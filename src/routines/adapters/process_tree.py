@@ -33,6 +33,7 @@ class ProcessTable:
 
     def _add(self, process: psutil.Process) -> None:
         with process.oneshot():
+            process.create_time()  # Remembered, for when the process has gone.
             if process.status() == psutil.STATUS_ZOMBIE:
                 return
             self.by_parent[process.ppid()].append(process)
@@ -81,7 +82,8 @@ def _with_descendants(roots: set[psutil.Process], table: ProcessTable) -> set[ps
 
 
 def _signal_all(processes: Iterable[psutil.Process], *signals: int) -> None:
-    for process in processes:
+    # Parents first: one whose child died before its own TERM came would go on to its next step.
+    for process in sorted(processes, key=lambda process: (process.create_time(), process.pid)):
         with suppress(psutil.Error):
             for number in signals:
                 process.send_signal(number)  # psutil first checks the process's birth time.

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +20,7 @@ Invoke = Callable[[list[str], dict[str, str], Callable[[bytes], None]], int]
 _MAX_SIGNAL_BYTES = 64 * 1024
 
 
-def run_loop(looping: Looping, invoke: Invoke, stopping: threading.Event) -> int:
+def run_loop(looping: Looping, invoke: Invoke, pause: Callable[[float], bool]) -> int:
     loop, spent = looping.loop, 0
     for iteration in count(1):
         Path(looping.signal_file).unlink(missing_ok=True)
@@ -43,7 +42,7 @@ def run_loop(looping: Looping, invoke: Invoke, stopping: threading.Event) -> int
         else:
             end = _signalled_end(looping.signal_file) if loop.until else ""
         _note(f"Iteration {iteration} is over." + (f" The loop ends: {end}." if end else ""))
-        if end or stopping.wait(0 if loop.interval == "0" else parse_duration(loop.interval)):
+        if end or not pause(0 if loop.interval == "0" else parse_duration(loop.interval)):
             break
     return 0
 

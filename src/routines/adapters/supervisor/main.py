@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,9 +22,19 @@ class Supervisor:
     def __init__(self, plan: Supervision) -> None:
         self._plan = plan
         self._gateway = Gateway(plan.network) if plan.network else None
-        self.stopping = threading.Event()
+        self._stopping = False
         # The keeper signals the whole tree. The proxy stays up while the run says its last words.
-        signal.signal(signal.SIGTERM, lambda *_: self.stopping.set())
+        signal.signal(signal.SIGTERM, self._note_stop)
+
+    def _note_stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def pause(self, seconds: float) -> bool:
+        """Whether to go on. With no command running, TERM can simply end this process."""
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        time.sleep(0 if self._stopping else seconds)
+        signal.signal(signal.SIGTERM, self._note_stop)
+        return not self._stopping
 
     def invoke(
         self, arguments: list[str], env: dict[str, str], take: Callable[[bytes], None] | None
@@ -43,7 +54,7 @@ class Supervisor:
         copying = threading.Thread(target=_copy_output, args=(process, take), daemon=True)
         copying.start()
         code = process.wait()
-        if plan.sandbox and not self.stopping.wait(0.1 if code < 0 else 0):
+        if plan.sandbox and not self._stopping:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)  # Its leftovers, as a keeper would.
         copying.join(_TRAILING_OUTPUT_SECONDS)
@@ -63,5 +74,5 @@ def main() -> None:
     if plan.looping:
         from routines.adapters.supervisor.loop import run_loop
 
-        sys.exit(run_loop(plan.looping, supervisor.invoke, supervisor.stopping))
+        sys.exit(run_loop(plan.looping, supervisor.invoke, supervisor.pause))
     sys.exit(supervisor.invoke([], {}, None))
