@@ -211,6 +211,7 @@ def test_a_refreshed_token_reaches_the_account_while_the_run_goes_on_and_the_oth
     [
         'rm "$login"',
         'echo {} > "$login"',
+        'sed -i s/refreshToken/x_token/ "$login"',
         """sed -i 's/^{/{"more": {"key": "x"},/' "$login" """,
         'rm "$login"; ln -s ~/other/.credentials.json "$login"',
     ],

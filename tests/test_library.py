@@ -105,6 +105,7 @@ def test_a_loop_stops_at_its_token_budget(box, claude):
     ("loop", "body", "status", "iterations"),
     [
         ("{maxIterations: 3}", "setsid sleep 300 & true", "completed", 3),
+        ("{maxIterations: 2}", "mkdir -p $ROUTINES_LOOP_SIGNAL", "completed", 2),
         ("{until: signal}", "true", "completed", 1),
         ("{maxIterations: 9}", "[ $ROUTINES_LOOP_ITERATION != 2 ]", "failed", 2),
         ("{interval: 1h}\ntimeout: 3s", "true", "timeout", 1),

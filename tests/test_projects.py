@@ -118,6 +118,15 @@ def test_a_projects_routine_is_inert_until_it_is_enabled_by_name(box, shop):
     assert box.call("run", "sweep").stdout == f"{shop}\n"
 
 
+def test_a_projects_relative_paths_start_at_its_checkout_and_stay_there(box, shop):
+    offer(shop, SWEEP + "cwd: apps/api\nallow: {dirs: [.]}")
+    box.call("enable", "sweep")
+    assert box.json("view", "sweep")["allow"]["dirs"] == ["~/src/shop"]
+    (shop / "apps" / "api").rmdir()
+    (shop / "apps" / "api").symlink_to(box.bin)
+    assert box.json("run", "sweep", status=1)["reason"] == "cwd_not_portable"
+
+
 def test_the_current_checkout_offers_its_routines_and_never_overwrites_yours(box, checkout):
     offer(checkout, SWEEP)
     assert box.json("list") == []
@@ -137,6 +146,9 @@ def test_sync_refreshes_but_a_wider_version_waits_for_enable(box, shop):
     assert box.json("sync")["results"][0]["status"] == "unchanged"
     assert box.routine("sweep")["timezone"] == "Asia/Tokyo"
 
+    offer(shop, SWEEP + "# Reworded")
+    assert box.json("sync")["results"][0]["problem"]["code"] == "sync_conflict"
+    box.call("edit", "sweep", "--unset", "timezone")
     offer(shop, SWEEP.replace("0 9", "0 8"))
     box.start_daemon()
     box.call("daemon", "reload")

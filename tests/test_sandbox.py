@@ -8,6 +8,8 @@ from support.box import wait_for
 from routines.adapters.sandbox import Policy
 from routines.adapters.sandbox.seatbelt import profile
 
+COMMIT = "git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -am x"
+
 
 def inside(box, cwd, command, *flags):
     box.add("job", command, "--sandbox", "--replace", "--cwd", cwd, *flags)
@@ -90,8 +92,62 @@ def test_nothing_that_one_run_leaves_stalls_the_planning_of_the_next(box, checko
     assert inside(box, checkout, "echo done") == "done\n"
 
 
+def git(box, folder, command):
+    result = subprocess.run(
+        command, shell=True, cwd=folder, env=box.env, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_a_repository_that_a_run_makes_works_but_runs_nothing_later(box, checkout):
+    command = f"""exec 2>/dev/null; git init -q a/b/c/d; cd a/b/c/d; {COMMIT}
+        git remote add origin /x; git -C $OLDPWD add a
+        git config core.fsmonitor 'touch ~/canary #'
+        echo 'touch ~/canary' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"""
+    inside(box, checkout, command)
+    assert git(box, checkout, f"git status >&2; cd a/b/c/d; {COMMIT}; git remote") == "origin\n"
+    assert not (box.user_home / "canary").exists()
+    assert "set aside" in box.runs("job")[0]["errorMessage"]
+
+
+def test_config_that_the_user_replaced_meanwhile_keeps_their_change_and_not_the_runs(box, checkout):
+    git(box, checkout, "git config alias.st status")
+    wait = "touch up; until [ -e go ]; do sleep 0.05; done"
+    box.add("job", f"{wait}; git config core.fsmonitor planted", "--sandbox", "--cwd", checkout)
+    run = box.spawn("run", "job")
+    wait_for((checkout / "up").exists)
+    git(box, checkout, "git remote add origin /x; touch go")
+    run.wait()
+    config = git(box, checkout, "git config --local --list")
+    assert "alias.st" in config and "remote.origin.url" in config and "planted" not in config
+
+
+def test_bare_repositories_submodules_and_inner_settings_are_protected_and_usable(box, checkout):
+    add_module = "git -c protocol.file.allow=always submodule -q add ./ lib/m"
+    git(box, checkout, f"git init -q --bare ~/b.git; {add_module}; mkdir lib/.agents")
+    git(box, checkout, "touch lib/.agents/kept; git add -A")
+    command = f"""for each in ~/b.git/hooks/x .git/modules/lib/m/hooks/x lib/.agents/x
+        do touch $each 2>/dev/null && echo wrote $each; done
+        git push -q ~/b.git HEAD && git clean -fdq && cd lib/m && {COMMIT} && echo works"""
+    assert inside(box, checkout, command, "--allow-dir", "~/b.git") == "works\n"
+    assert box.runs("job")[0]["errorMessage"] is None
+
+
+def test_a_run_cannot_choose_what_the_next_one_is_given(box, checkout):
+    for name in ("data", "private"):
+        (box.user_home / name).mkdir()
+        (box.user_home / name / name).touch()
+    (checkout / "data").symlink_to("../../data")
+    flags = ("--allow-dir", checkout / "data")
+    command = "ls data/ | grep -e data -e private; ln -sfn ../../private data"
+    assert [inside(box, checkout, command, *flags) for _ in range(2)] == ["data\n"] * 2
+
+
 def test_placeholders_stay_until_the_last_run_in_a_checkout_ends(box, checkout):
     wait = "touch up; until [ -e go ]; do sleep 0.05; done; mkdir -p .claude; touch .claude/x"
+    box.script("opencode", "true")
+    excluded = (checkout / ".git/info/exclude").read_text()
     box.add("long", wait, "--sandbox", "--cwd", checkout)
     long = box.spawn("run", "long")
     wait_for((checkout / "up").exists)
@@ -103,6 +159,7 @@ def test_placeholders_stay_until_the_last_run_in_a_checkout_ends(box, checkout):
     assert long.wait() == 1
     assert {path.name for path in checkout.iterdir()} == {".codex", ".git", "README.md", "go", "up"}
     assert not (checkout / ".git" / "commondir").exists()
+    assert (checkout / ".git/info/exclude").read_text() == excluded
 
 
 def test_a_folder_is_found_by_the_name_that_the_routine_uses(box, checkout, tmp_path):

@@ -160,6 +160,14 @@ def test_a_one_shot_fires_once_even_if_late_or_enabled_again(rig, timing):
     assert rig.box.routine("job")["expired"] is True
 
 
+def test_a_one_shot_whose_time_came_while_it_was_being_added_still_fires(rig):
+    timing = "createdAt: 2027-01-01T09:00:00Z\nat: 2027-01-01T09:00:05Z"
+    rig.define("slow", timing, "2027-01-01T09:00:20Z")
+    rig.define("stale", timing, "2027-01-01T09:05:00Z")
+    rig.tick("2027-01-01T09:05:01Z")
+    assert (rig.statuses("slow"), rig.statuses("stale")) == (["completed"], [])
+
+
 def test_a_one_shot_more_than_a_day_late_is_missed(rig):
     rig.define("job", "at: 2027-01-01 09:00", "2027-01-01T00:00Z")
     rig.tick("2027-01-02T09:01Z")

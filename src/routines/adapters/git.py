@@ -12,6 +12,7 @@ import msgspec
 from routines.adapters.files.text import read_text
 from routines.model.errors import FileError, RoutinesError
 
+REPOSITORY_NAMES = frozenset({"HEAD", "objects", "refs"})
 _LONGEST_POINTER = 8192
 
 
@@ -56,13 +57,19 @@ def global_ignores(config: list[ConfigEntry], environment: Mapping[str, str]) ->
         e.value for e in config if e.key == "core.excludesfile" and e.file.parent.name != ".git"
     ]
     usual = Path(environment.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
-    file = Path(stated[-1] if stated else usual).expanduser()
+    file = Path(os.path.expanduser(stated[-1] if stated else usual))
     return file.read_text(errors="replace") if file.is_file() else ""
+
+
+def is_bare(folder: Path) -> bool:
+    return all(os.path.lexists(folder / name) for name in REPOSITORY_NAMES)
 
 
 def repository_of(checkout: Path) -> Path | None:
     """The `.git` that holds a checkout's objects: its own, or a linked worktree's main one."""
     marker = checkout / ".git"
+    if is_bare(checkout):
+        return checkout
     if (marker / "HEAD").exists():
         return None if marker.is_symlink() else marker
     try:

@@ -58,7 +58,13 @@ def list_accounts(as_json: bool) -> None:
     "--variable", metavar="NAME", help="The key's variable, if not the agent's usual one."
 )
 @click.option("--base-url", metavar="URL", help="Where to send the key, if not to the vendor.")
-@click.option("--dir", "folder", metavar="DIR", help="A login's folder. By default a new one.")
+@click.option(
+    "--dir",
+    "folder",
+    metavar="DIR",
+    type=click.Path(file_okay=False),
+    help="A login's folder. By default a new one.",
+)
 @click.option("--default", "make_default", is_flag=True, help="Make it the agent's default.")
 @click.option("--replace", is_flag=True, help="Overwrite an account of the same name.")
 @json_option

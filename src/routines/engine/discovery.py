@@ -30,7 +30,7 @@ def discover(node: Node, tenant: str) -> list[Routine]:
             if isinstance(reading, Problem):
                 routine.problem = reading
             else:
-                routine.definition = replace(reading, source=source, cwd=cwd_in(checkout, reading))
+                routine.definition = replace(anchored(checkout, reading), source=source)
                 routine.zone = find_zone(reading.timezone or zone()).key
                 routine.schedule_words = _in_words(routine)
             found.append(routine)
@@ -62,8 +62,17 @@ def _in_words(routine: Routine) -> str:
     return Timetable(routine.definition, routine.zone).describe()
 
 
-def cwd_in(checkout: Path, stated: Definition) -> str | None:
-    """With no project of its own, a project's routine runs in its checkout."""
-    if stated.project:
-        return stated.cwd
-    return abbreviate(Path(resolve(stated.cwd or ".", start=str(checkout))))
+def anchored(checkout: Path, stated: Definition) -> Definition:
+    """In a project's routine, a relative path starts at the checkout and not at the home."""
+
+    def anchor(text: str) -> str:
+        return abbreviate(Path(resolve(text, start=str(checkout))))
+
+    dirs, read_dirs = (
+        tuple(map(anchor, each)) for each in (stated.allow.dirs, stated.allow.read_dirs)
+    )
+    return replace(
+        stated,
+        cwd=stated.cwd if stated.project else anchor(stated.cwd or "."),
+        allow=replace(stated.allow, dirs=dirs, read_dirs=read_dirs),
+    )

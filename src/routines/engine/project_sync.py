@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from routines.adapters import disk, git
 from routines.adapters.files import projects, routine_files
 from routines.adapters.home import abbreviate, resolve
 from routines.adapters.store import routines
-from routines.engine.discovery import cwd_in
+from routines.engine.discovery import anchored
 from routines.engine.node import Node
 from routines.model.definition import Definition
 from routines.model.errors import Problem, RoutinesError
@@ -36,10 +37,15 @@ def copy_of(node: Node, checkout: Path, name: str) -> Copy:
 
     path = _source_file(checkout, name)
     text = routine_files.read(path)
-    stated = routine_files.parse(text, path, name)
+    stated = anchored(checkout, routine_files.parse(text, path, name))
     source = {"kind": "project", "projectPath": abbreviate(checkout)}
-    source |= git.provenance(checkout, node.run_environment) | {"digest": _digest(text)}
-    changes: dict[tuple[str, ...], Value] = {("source",): None, ("cwd",): cwd_in(checkout, stated)}
+    source |= git.provenance(checkout, node.run_environment) | {
+        "digest": _digest(text),
+        "copyDigest": _meaning_of(stated),
+    }
+    changes: dict[tuple[str, ...], Value] = {("source",): None, ("cwd",): stated.cwd}
+    for key, folders in (("dirs", stated.allow.dirs), ("readDirs", stated.allow.read_dirs)):
+        changes |= {("allow", key): list(folders)} if folders else {}
     text = apply_changes(text, changes | {("source", key): value for key, value in source.items()})
     return Copy(text, routine_files.parse(text, path, name))
 
@@ -76,15 +82,33 @@ def _refresh(node: Node, routine: Routine) -> Update:
         return Update(routine.name, "failed", problem=error.problem)
     if copy is None:
         return Update(routine.name, "unchanged")
-    if widens := widened_keys(routine.definition, copy.definition):
-        return Update(routine.name, "awaits_enable", widens, awaiting_enable(routine.name, widens))
+    if hold := why_it_waits(routine, copy):
+        return Update(
+            routine.name, "awaits_enable", widened_keys(routine.definition, copy.definition), hold
+        )
     disk.replace_file(node.home.routines / (routine.file or ""), copy.text.encode())
     return Update(routine.name, "updated")
 
 
-def awaiting_enable(name: str, widens: list[str]) -> Problem:
-    message = f"Its project's version may do more ({', '.join(widens)}), so the old one stays."
-    return Problem("sync_widens", message, f"Read the project's file, then: routines enable {name}")
+def why_it_waits(routine: Routine, copy: Copy) -> Problem | None:
+    current, repair = routine.definition, f"To take the project's: routines enable {routine.name}"
+    if widens := widened_keys(current, copy.definition):
+        message = f"Its project's version may do more ({', '.join(widens)}), so the old one stays."
+        return Problem("sync_widens", message, repair)
+    if current.source and current.source.copy_digest not in (None, _meaning_of(current)):
+        message = "Both the project's file and your copy have changed, so yours stays."
+        return Problem("sync_conflict", message, repair)
+    return None
+
+
+def _meaning_of(definition: Definition) -> str:
+    allow = definition.allow
+    # Writing the copy can reorder these.
+    allow = replace(
+        allow, dirs=tuple(sorted({*allow.dirs})), read_dirs=tuple(sorted({*allow.read_dirs}))
+    )
+    bare = replace(definition, source=None, allow=allow)
+    return _digest(msgspec.json.encode(bare, order="sorted").decode())
 
 
 def _source_file(checkout: Path, name: str) -> Path:

@@ -7,6 +7,7 @@ from routines.adapters.store import routines, runs
 from routines.adapters.store.database import Database
 from routines.engine.node import Node
 from routines.engine.schedule import missed_run
+from routines.model.instants import find_zone, parse_instant
 from routines.model.routine import Routine
 from routines.model.timetable import Timetable
 from routines.model.units import MINUTE
@@ -17,12 +18,16 @@ CLOCK_STEP_SECONDS = 10 * MINUTE
 
 def save_change(db: Database, old: Routine, new: Routine, now: float) -> None:
     """Slots count from now, so none predates a routine or falls in a pause."""
+    since = now
     if _identity_of_slots(old) != _identity_of_slots(new):
         new.spent = False
+        if new.definition.at and (created := new.definition.created_at):
+            # `add --at +5s` may spend longer than that on checking a login.
+            since = min(now, max(parse_instant(created, find_zone(new.zone)), now - MINUTE))
     # A file that is back before its slot, as after a git checkout, keeps that slot.
     overdue = old.next_slot is not None and old.next_slot <= now
     if _timing(old) != _timing(new) or (overdue and not old.file):
-        _schedule_from(new, now)
+        _schedule_from(new, since)
     routines.save(db, [new])
     if overdue and old.file and old.next_slot and new.next_slot != old.next_slot:
         missed = Timetable(old.definition, old.zone).missed(old.next_slot, now)

@@ -59,11 +59,14 @@ def _settle(home: Home, run: Run, ended: Ended | None, now: float, zone: str) ->
     if ended.exit_code is not None and ended.exit_code >= 0:
         run.exit_code = ended.exit_code
     status, problem = _verdict(home, run, ended, answer)
-    lost = f"Some output could not be stored: {ended.log_error}." if ended.log_error else None
-    if problem is None:
-        return run.end(status, ended.at, detail=lost)
-    detail = f"{problem.message} {lost}" if lost else problem.message
-    return run.end(status, ended.at, problem.code, detail, problem.repair)
+    sentences = [problem.message] if problem else []
+    if ended.log_error:
+        sentences.append(f"Some output could not be stored: {ended.log_error}.")
+    if ended.set_aside:
+        paths = ", ".join(ended.set_aside)
+        sentences.append(f"Changes that could run later were set aside, as *.rejected-*: {paths}.")
+    reason, repair = (problem.code, problem.repair) if problem else (None, None)
+    return run.end(status, ended.at, reason, " ".join(sentences) or None, repair)
 
 
 def note_credential(db: Database, run: Run, *, probe: bool = False) -> None:
@@ -157,7 +160,10 @@ def _exit_problem(home: Home, run: Run, code: int) -> Problem | None:
     if code in _CHILD_WAS_KILLED:
         return Problem("interrupted", detail, f"routines logs {name} --run {run.id}")
     if code == _COMMAND_NOT_FOUND:
-        repair = "Use the program's full path, or record your PATH with: routines daemon install"
+        repair = (
+            "Record your PATH with 'routines daemon install'. In a sandbox, a program in your "
+            f"home also needs: routines edit {name} --allow-read-dir DIR"
+        )
         return Problem("command_not_found", detail, repair)
     return Problem("nonzero_exit", detail, f"routines logs {name} --run {run.id}")
 

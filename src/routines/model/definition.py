@@ -44,6 +44,7 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     branch: str | None = None
     commit: str | None = None
     digest: str | None = None  # Of the project's file, when it was copied.
+    copy_digest: str | None = None  # Of the copy then, which tells whether it has been edited.
 
 
 class Definition(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -19,7 +19,6 @@ from routines.model.errors import Problem, RoutinesError
 from routines.model.instants import local
 from routines.model.routine import Routine
 from routines.model.timetable import Timetable
-from routines.model.widening import widened_keys
 from routines.usecases.listing import why_nothing_fires
 from routines.usecases.session import Session
 
@@ -78,8 +77,7 @@ def cautions(node: Node, routine: Routine) -> list[str]:
     except RoutinesError as error:
         notes.append(f"It cannot be refreshed from its project: {error}")
     else:
-        if copy and (widens := widened_keys(definition, copy.definition)):
-            waiting = project_sync.awaiting_enable(routine.name, widens)
+        if copy and (waiting := project_sync.why_it_waits(routine, copy)):
             notes.append(f"{waiting.message} {waiting.repair}")
         elif copy:
             notes.append("Its project has a newer version: routines sync")

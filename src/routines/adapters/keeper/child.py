@@ -14,6 +14,7 @@ from routines.adapters.keeper.messages import Ended, Launch, Stop
 from routines.adapters.keeper.redaction import Redactor, Secrets
 from routines.adapters.keeper.scratch import ScratchFolder
 from routines.adapters.process_tree import Termination
+from routines.model.errors import as_text
 
 LINGER_SECONDS = 0.2  # How long output may trail a process's exit.
 STEP_SECONDS = 0.1
@@ -138,24 +139,24 @@ class Child:
         for log in self._logs:
             log.close()
         ended = time.monotonic() if self.stopped_for else self.exited
+        archived, undone = self._clear_up()
         return Ended(
             self.launch.run_id,
             at=time.time(),
             seconds=ended - self.started,
             exit_code=self.exit_code,
             stopped_for=self.stopped_for,
-            stored_bytes=self._input_bytes
-            + self._clear_up()
-            + sum(log.stored for log in self._logs),
+            stored_bytes=self._input_bytes + archived + sum(log.stored for log in self._logs),
             log_error=next((log.error for log in self._logs if log.error), None),
+            set_aside=undone,
         )
 
-    def _clear_up(self) -> int:
-        """Returns how many bytes it archived."""
-        if self._guarded:
-            self._guarded.release()
+    def _clear_up(self) -> tuple[int, list[str]]:
+        """Returns how many bytes it archived, and where it undid the run's work."""
+        undone = self._guarded.release() if self._guarded else []
         launch = self.launch
-        return self._scratch.close(launch.folder, launch.max_log_bytes) if self._scratch else 0
+        archived = self._scratch.close(launch.folder, launch.max_log_bytes) if self._scratch else 0
+        return archived, [as_text(path) for path in undone[:10]]
 
 
 def _hand_over(pipe: int) -> None:

@@ -10,8 +10,13 @@ import os
 import stat
 import time
 from contextlib import suppress
+from pathlib import Path
 
+from routines.adapters import disk
+from routines.adapters.files.text import read_text
 from routines.adapters.keeper.messages import Guards
+from routines.adapters.keeper.repositories import MAX_CONFIG_BYTES, Repositories, set_aside
+from routines.model.errors import FileError
 
 _LOCK_TRIES = 100
 
@@ -24,24 +29,46 @@ class GuardedPaths:
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
         self._locks: dict[str, int] = {}
+        self._repositories = Repositories(guards.writable, guards.repositories)
 
     def place(self) -> None:
+        for checkout in self._guards.excludes:
+            self._share(checkout)
+            self._exclude(checkout, True)
         for path, content in self._guards.placeholders.items():
             self._share(os.path.dirname(path))
             with suppress(FileExistsError):
                 _create(path, content)
 
-    def release(self) -> None:
+    def release(self) -> list[str]:
+        """Returns the paths at which it had to undo something that the run did."""
+        undone = self._repositories.disarm()
         for path, target in self._guards.links.items():
             with suppress(OSError):
-                _restore_link(path, target)
+                undone += [path] if _restore_link(path, target) else []
         for parent, descriptor in self._locks.items():
             with suppress(BlockingIOError):
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 for path, content in self._guards.placeholders.items():
                     if os.path.dirname(path) == parent:
                         _remove(os.path.basename(path), content, descriptor)
+                if parent in self._guards.excludes:
+                    self._exclude(parent, False)
             os.close(descriptor)
+        return undone
+
+    def _exclude(self, checkout: str, hidden: bool) -> None:
+        """Or the user's own `git add -A` would commit a placeholder that is a file."""
+        names = (os.path.split(path) for path, text in self._guards.placeholders.items() if text)
+        patterns = "".join(f"/{name}\n" for parent, name in names if parent == checkout)
+        block = f"\n# While a routine runs in {checkout!a}\n{patterns}"
+        file = Path(self._guards.excludes[checkout])
+        with suppress(OSError, FileError):
+            text = read_text(file, MAX_CONFIG_BYTES) if file.exists() else ""
+            if file.resolve() == file and (block in text) != hidden:
+                disk.replace_file(
+                    file, (text + block if hidden else text.replace(block, "")).encode()
+                )
 
     def _share(self, parent: str) -> None:
         if parent in self._locks:
@@ -85,9 +112,10 @@ def _remove(name: str, content: str | None, parent: int) -> None:
             os.unlink(name, dir_fd=parent)
 
 
-def _restore_link(path: str, target: str) -> None:
+def _restore_link(path: str, target: str) -> bool:
     if os.path.islink(path) and os.readlink(path) == target:
-        return
+        return False
     if os.path.lexists(path):
-        os.rename(path, f"{path}.rejected-{time.time_ns()}")
+        set_aside(path)
     os.symlink(target, path)
+    return True

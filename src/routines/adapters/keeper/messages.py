@@ -15,6 +15,9 @@ class Guards(msgspec.Struct, omit_defaults=True):
 
     placeholders: dict[str, str | None] = {}  # To make: a file's content, or None for a folder.
     links: dict[str, str] = {}  # Symlinks and their targets, to put back if they change.
+    excludes: dict[str, str] = {}  # By checkout, the git file that hides its placeholder files.
+    writable: list[str] = []  # Where to look for repositories to disarm afterwards.
+    repositories: list[str] = []  # Those that were there before.
 
 
 class Scratch(msgspec.Struct, omit_defaults=True):
@@ -61,6 +64,7 @@ class Ended(msgspec.Struct, tag="ended", omit_defaults=True):
     spawn_error: str | None = None
     stored_bytes: int = 0
     log_error: str | None = None
+    set_aside: list[str] = []
 
 
 class Closed(msgspec.Struct, tag="closed"):

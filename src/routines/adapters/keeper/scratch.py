@@ -21,7 +21,6 @@ from routines.adapters.keeper.redaction import Redactor, Secrets
 MOST_ARCHIVED_FILES = 200
 MOST_FOLDERS_SEARCHED = 2000
 MAX_LOGIN_BYTES = 256 * 1024
-_SHORTEST_TOKEN = 12
 _TOKEN_KEYS = ("token", "key", "secret", "access", "refresh")
 
 
@@ -118,18 +117,25 @@ class ScratchFolder:
 
 
 def _is_same_login(old: object, new: object) -> bool:
-    """A refresh changes values. It neither signs out, nor adds a section, which could run code."""
-    if not (isinstance(old, dict) and isinstance(new, dict) and any(_tokens_in(new, shortest=1))):
+    """A refresh changes values. It drops no token, and adds no section, which could run code."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
         return False
-    sections = [
-        {key for key, value in each.items() if isinstance(value, dict)} for each in (old, new)
-    ]
-    return sections[0] == sections[1]
+    if any(isinstance(value, dict) and key not in old for key, value in new.items()):
+        return False
+    return _keeps_tokens(old, new)
 
 
-def _tokens_in(value: object, key: str = "", shortest: int = _SHORTEST_TOKEN) -> Iterator[str]:
+def _keeps_tokens(old: object, new: object, key: str = "") -> bool:
+    if isinstance(old, dict):
+        return isinstance(new, dict) and all(
+            _keeps_tokens(v, new.get(k), k) for k, v in old.items()
+        )
+    return not any(_tokens_in(old, key)) or any(_tokens_in(new, key))
+
+
+def _tokens_in(value: object, key: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for inner_key, inner in value.items():
-            yield from _tokens_in(inner, inner_key.lower(), shortest)
-    elif isinstance(value, str) and len(value) >= shortest and key.endswith(_TOKEN_KEYS):
+            yield from _tokens_in(inner, inner_key)
+    elif isinstance(value, str) and value and key.lower().endswith(_TOKEN_KEYS):
         yield value

@@ -122,6 +122,11 @@ class _Mounts:
             self._hide(path for pattern in _SECRETS_OF_ROOT for path in Path("/etc").glob(pattern))
         for path in sorted(policy.protected, key=lambda path: len(path.parts)):
             self._protect(path, policy.protected[path])
+        for part in {part for named in self._named for part in (named, *named.parents)}:
+            # Or this run could choose what the next one is given.
+            link = part.parent.resolve() / part.name if part.is_symlink() else None
+            if link and self._kind_at(link.parent) == "write":
+                self._guard_link(link)
         for path in [path for path, kind in self._kinds.items() if kind != "system"]:
             self._pin_parents(path)
 
@@ -160,8 +165,7 @@ class _Mounts:
             if status is None or is_placeholder(status):
                 self.guards.placeholders[str(part)] = content if part == path else None
             elif part.is_symlink():
-                self.guards.links[str(part)] = os.readlink(part)
-                self._pin_parents(part)
+                self._guard_link(part)
                 if (real := Path(os.path.realpath(path))) != path:
                     self._protect(real, content)
                 return
@@ -169,6 +173,10 @@ class _Mounts:
                 continue
             self._kinds[part] = "read"
             return
+
+    def _guard_link(self, link: Path) -> None:
+        self.guards.links[str(link)] = os.readlink(link)
+        self._pin_parents(link)
 
     def _pin_parents(self, path: Path) -> None:
         """A mount point cannot be renamed, so neither can be swapped for one of the run's own."""

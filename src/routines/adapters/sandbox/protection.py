@@ -17,18 +17,26 @@ MOST_FOLDERS_SEARCHED = 20_000
 
 # `commondir` would send git to another folder for its config and hooks; "." is this one.
 _IN_A_GIT_FOLDER: dict[str, str | None] = {"config.worktree": "", "commondir": ".\n"}
-_IN_A_REPOSITORY = _IN_A_GIT_FOLDER | {"config": "", "hooks": None, "modules": None}
+_IN_A_REPOSITORY = _IN_A_GIT_FOLDER | {"config": "", "hooks": None}
 
 
 def protected_in(
     folder: Path, settings: Mapping[str, str | None], environment: Mapping[str, str]
 ) -> Protected:
-    """`settings` are the names that agents and Routines read from the top of a checkout."""
+    """`settings` are the names that agents and Routines read from a folder that they start in."""
     protected: Protected = {}
-    for place in dict.fromkeys([folder, *_checkouts_under(folder)]):
-        protected |= {place / name: content for name, content in settings.items()}
+    checkouts = [folder]
+    for inner, names in _folders_under(folder):
+        # Below a checkout's top, only those that exist: a placeholder everywhere would be litter.
+        protected |= {Path(inner, name): settings[name] for name in names & settings.keys()}
+        checkouts += [Path(inner)] if ".git" in names or names >= git.REPOSITORY_NAMES else []
+    if len(checkouts) > MOST_CHECKOUTS:
+        raise _too_large(folder)
+    for place in checkouts:
         repository = git.repository_of(place)
-        if repository != place / ".git":
+        if repository != place:
+            protected |= {place / name: content for name, content in settings.items()}
+        if repository != place / ".git" and os.path.lexists(place / ".git"):
             protected[place / ".git"] = None
         if repository:
             protected |= _in_repository(repository)
@@ -37,20 +45,30 @@ def protected_in(
     return protected
 
 
-def _checkouts_under(top: Path) -> Iterator[Path]:
-    level, searched, found = [str(top)], 0, 0
+def repositories_among(protected: Protected) -> list[Path]:
+    return [path.parent for path in protected if path.name == "config" and git.is_bare(path.parent)]
+
+
+def _folders_under(top: Path) -> Iterator[tuple[str, set[str]]]:
+    level, searched = _subfolders(str(top)) if not git.is_bare(top) else [], 0
     for _ in range(CHECKOUT_DEPTH):
-        level = [inner for folder in level for inner in _subfolders(folder)]
-        checkouts = [Path(folder) for folder in level if os.path.lexists(f"{folder}/.git")]
-        searched, found = searched + len(level), found + len(checkouts)
-        if found > MOST_CHECKOUTS or searched > MOST_FOLDERS_SEARCHED:
-            raise RoutinesError(
-                f"{top} is too large to be made safe for writing: it has over {MOST_CHECKOUTS} "
-                f"checkouts, or over {MOST_FOLDERS_SEARCHED:,} folders near its top.",
-                "Name a smaller directory, or use 'mode: plan' or 'allow.readDirs'.",
-                code="dir_too_large",
-            )
-        yield from checkouts
+        if (searched := searched + len(level)) > MOST_FOLDERS_SEARCHED:
+            raise _too_large(top)
+        deeper: list[str] = []
+        for folder in level:
+            with suppress(OSError):
+                yield folder, (names := set(os.listdir(folder)))
+                deeper += [] if names >= git.REPOSITORY_NAMES else _subfolders(folder)
+        level = deeper
+
+
+def _too_large(folder: Path) -> RoutinesError:
+    return RoutinesError(
+        f"{folder} is too large to be made safe for writing: it has over {MOST_CHECKOUTS} "
+        f"checkouts, or over {MOST_FOLDERS_SEARCHED:,} folders near its top.",
+        "Name a smaller directory, or use 'mode: plan' or 'allow.readDirs'.",
+        code="dir_too_large",
+    )
 
 
 def _subfolders(folder: str) -> list[str]:
@@ -68,6 +86,12 @@ def _in_repository(repository: Path) -> Protected:
     for worktree in _subfolders(f"{repository}/worktrees"):
         names = _IN_A_GIT_FOLDER | {"commondir": "../..\n", "gitdir": ""}
         protected |= {Path(worktree, name): content for name, content in names.items()}
+    modules = _subfolders(f"{repository}/modules")
+    for module in modules:  # A submodule's name can have slashes.
+        if git.is_bare(Path(module)):
+            protected |= {Path(module, "config"): "", Path(module, "hooks"): None}
+        else:
+            modules += _subfolders(module)
     # A hook is often a link to a script in the checkout.
     return protected | _link_targets(repository / "hooks")
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 
 from routines.adapters.harnesses.output import Answer, Ending, gist
 from routines.adapters.harnesses.transcript import LOOP_LINE, Transcript
@@ -22,8 +21,11 @@ _MAX_SIGNAL_BYTES = 64 * 1024
 
 def run_loop(looping: Looping, invoke: Invoke, pause: Callable[[float], bool]) -> int:
     loop, spent = looping.loop, 0
+    parent, signal_name = os.path.split(looping.signal_file)
+    folder = os.open(parent, os.O_RDONLY)  # Before the run can put a link in its place.
     for iteration in count(1):
-        Path(looping.signal_file).unlink(missing_ok=True)
+        with suppress(OSError):
+            os.unlink(signal_name, dir_fd=folder)
         code, answer = _iterate(looping, invoke, iteration)
         usage = answer.usage
         tokens = (
@@ -40,7 +42,7 @@ def run_loop(looping: Looping, invoke: Invoke, pause: Callable[[float], bool]) -
         elif iteration >= loop.max_iterations:
             end = "that is the most allowed"
         else:
-            end = _signalled_end(looping.signal_file) if loop.until else ""
+            end = _signalled_end(folder, signal_name) if loop.until else ""
         _note(f"Iteration {iteration} is over." + (f" The loop ends: {end}." if end else ""))
         if end or not pause(0 if loop.interval == "0" else parse_duration(loop.interval)):
             break
@@ -65,10 +67,11 @@ def _iterate(looping: Looping, invoke: Invoke, iteration: int) -> tuple[int, Ans
     return code, transcript.answer(Ending(time.time(), exit_code=code))
 
 
-def _signalled_end(file: str) -> str:
+def _signalled_end(folder: int, name: str) -> str:
     """Empty if the agent asked to go on. The run can write here, so no link is followed."""
     with suppress(OSError, ValueError, AttributeError, RecursionError):
-        with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with open(os.open(name, flags, dir_fd=folder), "rb") as opened:
             signal = json.loads(opened.read(_MAX_SIGNAL_BYTES) or b"")
         if signal.get("continue") is True:
             return ""

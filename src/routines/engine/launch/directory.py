@@ -32,15 +32,25 @@ def working_directory(home: Home, name: str, definition: Definition) -> str:
         raise RoutinesError(message, edit, code="cwd_not_portable")
     if not os.path.isdir(folder):
         raise MissingFolderError(folder, "The working directory", edit, "cwd_missing")
-    return folder
+    return _still_in_its_checkout(definition, folder)
 
 
-def allowed_folder(name: str, text: str) -> Path:
+def allowed_folder(definition: Definition, text: str) -> Path:
     folder = resolve(text)
     if not os.path.isdir(folder):
-        edit = f"routines edit {name}"
+        edit = f"routines edit {definition.name}"
         raise MissingFolderError(folder, "The allowed directory", edit, "dir_missing")
-    return Path(folder)
+    return Path(_still_in_its_checkout(definition, folder))
+
+
+def _still_in_its_checkout(definition: Definition, folder: str) -> str:
+    """A pull can turn a project's folder into a link to anywhere, with no change to the routine."""
+    checkout = Path(resolve(definition.source.project_path)) if definition.source else None
+    named_inside = checkout and Path(folder).is_relative_to(checkout)
+    if checkout and named_inside and not Path(folder).resolve().is_relative_to(checkout.resolve()):
+        message = f"{folder} is a link that leads out of the routine's project."
+        raise RoutinesError(message, "Remove the link.", code="cwd_not_portable")
+    return folder
 
 
 def _project_base(home: Home, name: str, cwd: str | None) -> str | None:

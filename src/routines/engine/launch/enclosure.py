@@ -9,7 +9,7 @@ import msgspec
 from routines.adapters import accounts, environment, git, github, run_files, sandbox
 from routines.adapters.files import routine_files
 from routines.adapters.harnesses import BUILT_IN, harness_for, install
-from routines.adapters.keeper.messages import Scratch
+from routines.adapters.keeper.messages import Guards, Scratch
 from routines.adapters.sandbox import Policy, protection
 from routines.adapters.supervisor import network
 from routines.adapters.supervisor import plan as supervisor
@@ -26,14 +26,14 @@ _RUN_LATER_IN_HOME = (".gitconfig", ".config/git", ".config/systemd", "Library/L
 
 
 def begin(plan: Plan) -> None:
-    launch, allow, name = plan.launch, plan.definition.allow, plan.routine.name
+    launch, allow = plan.launch, plan.definition.allow
     launch.inherit_env = False
     launch.env = environment.for_agent(plan.node.run_environment) | launch.env
     launch.scratch = Scratch(str(plan.node.home.scratch / plan.run.id))
     plan.provide({".keep": ""})
     plan.folders = [
         Path(launch.cwd),
-        *(allowed_folder(name, text) for text in allow.dirs + allow.read_dirs),
+        *(allowed_folder(plan.definition, text) for text in allow.dirs + allow.read_dirs),
     ]
     private = Path(launch.scratch.folder, PRIVATE)
     plan.private = _SANDBOX.private_as_seen(private) if plan.definition.sandboxed else private
@@ -45,7 +45,8 @@ def finish(plan: Plan) -> None:
     if definition.sandboxed:
         plan.policy = _policy(plan)
         enclosure = _SANDBOX.enclose(plan.policy, plan.node.run_environment.get("PATH", os.defpath))
-        prefix, launch.guards, launch.end_leftovers = enclosure.prefix, enclosure.guards, True
+        prefix, launch.end_leftovers = enclosure.prefix, True
+        launch.guards = _watch_repositories(plan.policy, enclosure.guards or Guards())
         launch.env |= enclosure.env
         _share_git(plan)
     supervised = definition.loop or definition.allow.sites is not None
@@ -56,6 +57,9 @@ def _policy(plan: Plan) -> Policy:
     node, definition = plan.node, plan.definition
     own_folder = node.home.private_folder(plan.routine.name)
     for folder in plan.folders:
+        if folder.resolve() == Path("/"):
+            message, fix = "A sandbox cannot show the whole machine.", "Set 'sandbox: false'."
+            raise RoutinesError(message, fix, code="dir_forbidden")
         if folder != own_folder and folder.resolve().is_relative_to(node.home.root):
             message = f"A sandbox never shows {folder}, because it holds Routines' own files."
             raise RoutinesError(message, f"routines edit {plan.routine.name}", code="dir_forbidden")
@@ -79,6 +83,16 @@ def _policy(plan: Plan) -> Policy:
         plan, [f.resolve() for f in plan.folders[:count] if f != own_folder]
     )
     return policy
+
+
+def _watch_repositories(policy: Policy, guards: Guards) -> Guards:
+    if policy.protected:
+        guards.writable = [str(folder.resolve()) for folder in policy.writable]
+        guards.repositories = list(map(str, protection.repositories_among(policy.protected)))
+    for checkout in {Path(path).parent for path, text in guards.placeholders.items() if text}:
+        if (repository := git.repository_of(checkout)) and repository != checkout:
+            guards.excludes[str(checkout)] = str(repository / "info" / "exclude")
+    return guards
 
 
 def _hidden(plan: Plan) -> list[Path]:
@@ -127,9 +141,9 @@ def _share_git(plan: Plan) -> None:
     tokens |= github.from_variables(launch.env)
     config = git.read_config(plan.folders[0], scheduler_env)
     placeholders = launch.guards.placeholders if launch.guards else {}
-    stand_ins = {
-        Path(p).name for p, text in placeholders.items() if text and ".git" not in Path(p).parts
-    }
+    tops = {folder.resolve() for folder in plan.folders}
+    # Ignored, so that neither `git add` nor `git clean` trips over them.
+    stand_ins = {Path(path).name for path in placeholders if Path(path).parent in tops}
     ignored = git.global_ignores(config, scheduler_env) + "".join(
         f"\n/{name}" for name in stand_ins
     )

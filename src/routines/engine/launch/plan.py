@@ -30,7 +30,8 @@ def plan_launch(node: Node, routine: Routine, run: Run, now: float, *, trial: bo
     try:
         plan = _plan(node, routine, run, now, trial)
         msgspec.json.encode(plan.launch)  # If it cannot be sent, fail it alone and not its batch.
-    except (OSError, UnicodeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
+        # It reads folders that anyone may have shaped, and one routine must not stall the rest.
         raise RoutinesError(f"Cannot prepare the run: {error}", code="setup_failed") from None
     return plan
 
