@@ -36,7 +36,7 @@ def load_workflow(home: Home, name: str) -> tuple[Workflow, str]:
         if (path.parent / folder).exists():
             message = f"A workflow's {folder}/ folder is not available in this version."
             raise FileError(str(path), 1, message, "Remove the folder.")
-    text = read_text(path, MAX_FILE_BYTES).replace("\r\n", "\n")
+    text = re.sub(r"\r\n?", "\n", read_text(path, MAX_FILE_BYTES))
     parts = re.match(r"(\s*---[ \t]*\n.*?)^---[ \t]*$(.*)", text, re.DOTALL | re.MULTILINE)
     if parts is None and text.lstrip().startswith("---"):
         raise FileError(str(path), 1, "The front matter never ends.", "Close it with a --- line.")
