@@ -197,7 +197,7 @@ class Daemon:
     def _prune(self) -> float:
         if self._node.settings.services.pruner:
             with self._service("pruner"):
-                prune.discard_leftovers(self._node)
+                prune.discard_dead_keepers(self._node)
                 if prune.prune_history(self._node):
                     return 0
         return PRUNE_SECONDS

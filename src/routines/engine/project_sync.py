@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from routines.adapters import disk, git
 from routines.adapters.files import projects, routine_files
+from routines.adapters.files.routine_files import Draft
 from routines.adapters.home import abbreviate, resolve
 from routines.adapters.store import routines
 from routines.engine.discovery import anchored
@@ -19,11 +20,6 @@ from routines.model.routine import LOCAL_TENANT, Routine
 from routines.model.widening import widened_keys
 
 
-class Copy(msgspec.Struct):
-    text: str
-    definition: Definition
-
-
 class Update(msgspec.Struct):
     name: str
     status: Literal["unchanged", "updated", "awaits_enable", "failed"]
@@ -31,7 +27,7 @@ class Update(msgspec.Struct):
     problem: Problem | None = None
 
 
-def copy_of(node: Node, checkout: Path, name: str) -> Copy:
+def copy_of(node: Node, checkout: Path, name: str) -> Draft:
     """The project's text, with where it came from, and its directory made independent of it."""
     from routines.adapters.files.yaml_writer import Value, apply_changes
 
@@ -47,7 +43,7 @@ def copy_of(node: Node, checkout: Path, name: str) -> Copy:
     for key, folders in (("dirs", stated.allow.dirs), ("readDirs", stated.allow.read_dirs)):
         changes |= {("allow", key): list(folders)} if folders else {}
     text = apply_changes(text, changes | {("source", key): value for key, value in source.items()})
-    return Copy(text, routine_files.parse(text, path, name))
+    return Draft(text, routine_files.parse(text, path, name))
 
 
 def checkout_of(routine: Routine) -> Path | None:
@@ -55,7 +51,7 @@ def checkout_of(routine: Routine) -> Path | None:
     return Path(resolve(source.project_path)) if source else None
 
 
-def newer_copy(node: Node, routine: Routine) -> Copy | None:
+def newer_copy(node: Node, routine: Routine) -> Draft | None:
     """None while the project's file is as it was, so that a local edit stays until then."""
     checkout, source = checkout_of(routine), routine.definition.source
     if not (checkout and source):
@@ -90,7 +86,7 @@ def _refresh(node: Node, routine: Routine) -> Update:
     return Update(routine.name, "updated")
 
 
-def why_it_waits(routine: Routine, copy: Copy) -> Problem | None:
+def why_it_waits(routine: Routine, copy: Draft) -> Problem | None:
     current, repair = routine.definition, f"To take the project's: routines enable {routine.name}"
     if widens := widened_keys(current, copy.definition):
         message = f"Its project's version may do more ({', '.join(widens)}), so the old one stays."

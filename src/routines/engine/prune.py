@@ -36,7 +36,7 @@ def prune_history(node: Node) -> int:
     return len(oldest)
 
 
-def discard_leftovers(node: Node) -> None:
+def discard_dead_keepers(node: Node) -> None:
     """The files of keepers that have gone, once every run of theirs is settled."""
     dead = journal.dead_keepers(node.home.keepers)
     for keeper in dead.difference(runs.keepers(node.db)):

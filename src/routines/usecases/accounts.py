@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from routines.adapters import accounts, secrets
-from routines.adapters.harnesses import BUILT_IN, harness_for
+from routines.adapters.harnesses import BUILT_IN, harness_for, unknown_agent
 from routines.adapters.harnesses.base import Harness
 from routines.engine.launch.credentials import candidate_for, sign_in_to
 from routines.model.account import Account
@@ -148,8 +148,7 @@ def _find(known: list[Account], name: str) -> Account:
 
 def _harness(agent: str) -> Harness:
     if agent.lower() not in BUILT_IN:
-        fix = did_you_mean(agent, BUILT_IN) or f"Use one of: {', '.join(BUILT_IN)}."
-        raise RoutinesError(f"There is no agent '{agent}'.", fix, code="agent_unknown")
+        raise unknown_agent(agent, BUILT_IN)
     return harness_for(agent.lower())
 
 

@@ -3,15 +3,13 @@
 import os
 from pathlib import Path
 
-import msgspec
-
 from routines.adapters import machine
 from routines.adapters.files import projects, routine_files
+from routines.adapters.files.routine_files import Draft
 from routines.adapters.files.yaml_reader import Document
 from routines.adapters.files.yaml_writer import Value, apply_changes
 from routines.adapters.home import Home, abbreviate, resolve
 from routines.model import instants
-from routines.model.definition import Definition
 from routines.model.errors import FileError, RoutinesError, did_you_mean
 from routines.model.project import ALL_PROJECTS
 from routines.model.schema import Tree, dotted
@@ -21,11 +19,6 @@ Changes = dict[tuple[str, ...], Value]
 
 # Setting one of these keys makes no sense beside the other.
 _REPLACES = {"schedule": "at", "at": "schedule"}
-
-
-class Draft(msgspec.Struct):
-    text: str
-    definition: Definition
 
 
 def stated_keys(text: str, origin: Path) -> dict[str, Tree]:

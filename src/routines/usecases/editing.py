@@ -9,6 +9,7 @@ import msgspec
 
 from routines.adapters import disk
 from routines.adapters.files import configuration, routine_files
+from routines.adapters.files.routine_files import Draft
 from routines.adapters.store import routines, runs
 from routines.engine import prune
 from routines.engine.readiness import find_obstacle
@@ -18,7 +19,7 @@ from routines.model.field_rules import check_name
 from routines.model.instants import find_zone, iso
 from routines.model.routine import new_routine
 from routines.usecases import drafts, listing
-from routines.usecases.drafts import Changes, Draft
+from routines.usecases.drafts import Changes
 from routines.usecases.session import Session
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 import msgspec
 
 from routines.adapters.files import configuration
+from routines.adapters.files.routine_files import Draft
 from routines.engine import project_sync
 from routines.engine.discovery import current_checkout
 from routines.engine.readiness import find_obstacle
 from routines.model.errors import Problem, RoutinesError
+from routines.model.routine import Routine
 from routines.model.widening import widened_keys
 from routines.usecases import editing
-from routines.usecases.drafts import Draft
 from routines.usecases.session import Session
 
 
@@ -25,10 +26,13 @@ class Enabling(msgspec.Struct):
 def enable(session: Session, names: Sequence[str], *, by_name: bool) -> Enabling:
     """Only `by_name` is a project's routine copied in, or a wider version of one accepted."""
     node, now, result = session.node, time.time(), Enabling()
-    copies = {name: _project_copy(session, name, result.notes) for name in names if by_name}
+    copies: dict[str, Draft | None] = {}
+    if by_name:
+        offered, here = session.offered(), current_checkout(node.home)
+        copies = {name: _project_copy(session, name, offered, here, result.notes) for name in names}
     for name in names:
         if copy := copies.get(name):
-            saved = editing.adopt(session, name, Draft(copy.text, copy.definition))
+            saved = editing.adopt(session, name, copy)
             result.obstacles[name] = saved.obstacle
         else:
             result.obstacles[name] = find_obstacle(
@@ -49,9 +53,11 @@ def disable(session: Session, names: Sequence[str]) -> None:
     session.sync()
 
 
-def _project_copy(session: Session, name: str, notes: list[str]) -> project_sync.Copy | None:
-    node, own, here = session.node, session.find(name), current_checkout(session.node.home)
-    offering = [project_sync.checkout_of(each) for each in session.offered() if each.name == name]
+def _project_copy(
+    session: Session, name: str, offered: list[Routine], here: Path | None, notes: list[str]
+) -> Draft | None:
+    node, own = session.node, session.find(name)
+    offering = [project_sync.checkout_of(each) for each in offered if each.name == name]
     checkouts = [checkout.resolve() for checkout in offering if checkout]
     if not (own and own.file):
         checkout = _one_of(checkouts, here, name) if checkouts else None

@@ -147,5 +147,5 @@ def _runner(node: Node) -> Iterator[Runner]:
         runner.release_keeper()
         presence.wake_all(node.home)
     if node.settings.services.pruner and not presence.live_daemons(node.home):
-        prune.discard_leftovers(node)
+        prune.discard_dead_keepers(node)
         prune.prune_history(node)

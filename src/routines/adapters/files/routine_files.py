@@ -21,6 +21,13 @@ class Found(msgspec.Struct, frozen=True):
     twin: str | None = None  # Another file with the same name and a different suffix.
 
 
+class Draft(msgspec.Struct):
+    """A file that has been checked, and not yet saved."""
+
+    text: str
+    definition: Definition
+
+
 def scan(home: Home) -> dict[str, Found]:
     """Each routine's file by name, with nothing read."""
     found: dict[str, Found] = {}

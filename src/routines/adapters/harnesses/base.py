@@ -118,6 +118,11 @@ class Harness:
             raise self.cannot(f"take 'config.{key}'")
 
 
+def flags(values: Mapping[str, str | None]) -> list[str]:
+    """Each in one word, so that a value is never read as a flag."""
+    return [f"{flag}={value}" for flag, value in values.items() if value]
+
+
 def inert_prompt(prompt: str) -> str:
     """A leading `/word` would run as one of the CLI's own commands."""
     return f"Task:\n{prompt}" if prompt.lstrip().startswith("/") else prompt

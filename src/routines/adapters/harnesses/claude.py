@@ -11,6 +11,7 @@ from routines.adapters.harnesses.base import (
     Login,
     LoginPlace,
     Task,
+    flags,
     inert_prompt,
 )
 from routines.adapters.harnesses.claude_output import ClaudeReader
@@ -52,8 +53,9 @@ class Claude(Harness):
         arguments += [
             word for flag, values in options.items() if values for word in (flag, *values)
         ]
-        settings = {"--model": task.model, "--effort": task.effort, "--resume": task.resume}
-        arguments += [f"{flag}={value}" for flag, value in settings.items() if value]
+        arguments += flags(
+            {"--model": task.model, "--effort": task.effort, "--resume": task.resume}
+        )
         if task.resume:
             arguments.append("--allow-account-switch")
         servers = {

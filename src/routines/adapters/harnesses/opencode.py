@@ -12,6 +12,7 @@ from routines.adapters.harnesses.base import (
     Login,
     LoginPlace,
     Task,
+    flags,
     inert_prompt,
 )
 from routines.adapters.harnesses.opencode_output import RETRY_MARKER, OpenCodeReader
@@ -80,8 +81,7 @@ class OpenCode(Harness):
             raise self.cannot(f"be kept from running the checkout's plugin in {plugin}", fix)
         arguments = ["run", "--format", "json", "--title", "Routine", f"--model={task.model}"]
         arguments += ["--print-logs", "--log-level", "ERROR"]  # The only sign of its retries.
-        settings = {"--variant": task.effort, "--session": task.resume}
-        arguments += [f"{flag}={value}" for flag, value in settings.items() if value]
+        arguments += flags({"--variant": task.effort, "--session": task.resume})
         provider = task.model.partition("/")[0]
         _, url_variable, ending, hosts = _PROVIDERS.get(provider, ("", "", "", []))
         config: dict[str, Any] = {"share": "disabled", "snapshot": False, "mcp": _servers(task)}

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from routines.adapters import accounts, run_files
 from routines.adapters.files import library
-from routines.adapters.harnesses import BUILT_IN, harness_for, install
+from routines.adapters.harnesses import BUILT_IN, harness_for, install, unknown_agent
 from routines.adapters.harnesses.base import Harness, Task
 from routines.adapters.harnesses.template import Template
 from routines.adapters.home import Home
@@ -17,7 +17,7 @@ from routines.engine.launch import credentials
 from routines.engine.launch.draft import PRIVATE, Plan
 from routines.model import tools
 from routines.model.definition import Definition, McpServer
-from routines.model.errors import RoutinesError, did_you_mean
+from routines.model.errors import RoutinesError
 from routines.model.library import with_profile, with_workflow
 from routines.model.prompt import expand_prompt
 from routines.model.sites import Site, site_of_url
@@ -45,9 +45,7 @@ def resolve_agent(home: Home, definition: Definition) -> tuple[Definition, Harne
             return definition, Template(name, profile)
         name, profiles = profile.host.agent.lower(), {}
     if name not in BUILT_IN:
-        known = [*BUILT_IN, *profiles]
-        fix = did_you_mean(name, known) or f"Use one of: {', '.join(known)}."
-        raise RoutinesError(f"There is no agent '{name}'.", fix, code="agent_unknown")
+        raise unknown_agent(name, [*BUILT_IN, *profiles])
     return definition, harness_for(name)
 
 

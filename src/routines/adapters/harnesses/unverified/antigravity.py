@@ -5,13 +5,12 @@ from typing import Any
 
 import msgspec
 
-from routines.adapters.harnesses.base import Invocation, Task, inert_prompt
+from routines.adapters.harnesses.base import Invocation, Task, flags, inert_prompt
 from routines.adapters.harnesses.output import Count, Step, classify, decode, gist
 from routines.adapters.harnesses.unverified.common import (
     EventReader,
     Unverified,
     extra_folders,
-    flags,
 )
 
 

@@ -6,10 +6,9 @@ import msgspec
 
 from routines.adapters.harnesses.base import Harness, Task, inert_prompt
 from routines.adapters.harnesses.output import Answer, Ending, Failure, Reader, from_stderr
+from routines.model.field_rules import MAX_ARGUMENT_BYTES
 from routines.model.run import Usage
 from routines.model.tools import EDITING, WEB, ToolRule
-
-_LONGEST_ARGUMENT = 100_000  # Bytes. Linux takes no more than 128 KiB in one.
 
 
 class Unverified(Harness):
@@ -60,9 +59,9 @@ class Unverified(Harness):
 
     def prompt_argument(self, task: Task) -> str:
         prompt = inert_prompt(task.prompt)
-        if len(prompt.encode(errors="replace")) > _LONGEST_ARGUMENT or "\0" in prompt:
+        if len(prompt.encode(errors="replace")) > MAX_ARGUMENT_BYTES or "\0" in prompt:
             raise self.cannot(
-                f"take a prompt of over {_LONGEST_ARGUMENT:,} bytes, or with a NUL in it",
+                f"take a prompt of over {MAX_ARGUMENT_BYTES:,} bytes, or with a NUL in it",
                 "Put the text in a file, and name that file in the prompt.",
             )
         # It would pass for a flag, or, if it is one word, for a subcommand.
@@ -87,11 +86,6 @@ class EventReader(Reader):
 
     def answer(self, ending: Ending) -> Answer:
         return Answer(self.report, self.usage, self.concluded, self.failure or from_stderr(ending))
-
-
-def flags(values: Mapping[str, str | None]) -> list[str]:
-    """Each in one word, so that a value is never read as a flag."""
-    return [f"{flag}={value}" for flag, value in values.items() if value]
 
 
 def extra_folders(task: Task) -> list[str]:

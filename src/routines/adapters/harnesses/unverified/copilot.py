@@ -5,9 +5,9 @@ import re
 
 import msgspec
 
-from routines.adapters.harnesses.base import Invocation, Task, inert_prompt
+from routines.adapters.harnesses.base import Invocation, Task, flags, inert_prompt
 from routines.adapters.harnesses.output import TextReader
-from routines.adapters.harnesses.unverified.common import Unverified, extra_folders, flags
+from routines.adapters.harnesses.unverified.common import Unverified, extra_folders
 from routines.model.tools import ToolRule
 
 # The model is shown tools by name, and permitted to use them by kind.

@@ -4,13 +4,12 @@ from typing import Any
 
 import msgspec
 
-from routines.adapters.harnesses.base import Invocation, LoginPlace, Task
+from routines.adapters.harnesses.base import Invocation, LoginPlace, Task, flags
 from routines.adapters.harnesses.output import Step, classify, decode, gist
 from routines.adapters.harnesses.unverified.common import (
     EventReader,
     Unverified,
     extra_folders,
-    flags,
 )
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from routines.adapters.harnesses.base import Invocation, Task, inert_prompt
+from routines.adapters.harnesses.base import Invocation, Task, flags, inert_prompt
 from routines.adapters.harnesses.output import Step, classify, decode, gist
-from routines.adapters.harnesses.unverified.common import EventReader, Unverified, flags
+from routines.adapters.harnesses.unverified.common import EventReader, Unverified
 
 _TOOLS = {
     "Bash": "Execute",

@@ -4,10 +4,10 @@ import json
 
 import msgspec
 
-from routines.adapters.harnesses.base import Invocation, LoginPlace, Task, inert_prompt
+from routines.adapters.harnesses.base import Invocation, LoginPlace, Task, flags, inert_prompt
 from routines.adapters.harnesses.claude_output import ClaudeReader
 from routines.adapters.harnesses.output import Answer, Ending, from_stderr
-from routines.adapters.harnesses.unverified.common import Unverified, flags
+from routines.adapters.harnesses.unverified.common import Unverified
 from routines.model.run import Usage
 
 _TOOLS = {
