@@ -123,6 +123,33 @@ def test_config_that_the_user_replaced_meanwhile_keeps_their_change_and_not_the_
     assert "alias.st" in config and "remote.origin.url" in config and "planted" not in config
 
 
+@pytest.mark.parametrize("place", ["src/shop", "src/shop/lib", "src"])
+def test_a_run_that_makes_a_folder_look_bare_lifts_no_guard_for_the_next(box, checkout, place):
+    git(box, checkout, "git init -q lib/inner")
+    top = "~/src" if place == "src" else checkout
+    inside(box, top, f"cd ~/{place}; mkdir objects refs; touch HEAD")
+    command = f"""exec 2>/dev/null
+        for each in .mcp.json ~/src/shop/lib/inner/.git/hooks/x ~/src/shop/.git/hooks/x
+        do echo x >> $each && echo wrote $each; done
+        cd ~/src/shop; {COMMIT} && echo commits"""
+    assert inside(box, top, command) == "commits\n"
+
+
+def test_a_bare_repository_stays_protected_once_a_run_has_made_a_checkout_in_it(box, checkout):
+    git(box, checkout, "git init -q --bare ~/b.git")
+    inside(box, "~/b.git", "git init -q made; mv made/.git .")
+    assert (box.user_home / "b.git/.git/HEAD").exists()
+    assert inside(box, "~/b.git", "touch hooks/x 2>&- || echo refused") == "refused\n"
+
+
+def test_a_checkouts_config_cannot_have_a_file_copied_into_the_sandbox(box, checkout):
+    (box.user_home / "diary").write_text("canary-text\n")
+    (checkout / "shared.gitconfig").write_text("[core]\nexcludesFile = ~/diary\n")
+    git(box, checkout, "git config include.path ../shared.gitconfig")
+    seen = inside(box, checkout, 'cat "$(git config --global core.excludesFile)" && echo read')
+    assert seen.endswith("read\n") and "canary-text" not in seen
+
+
 def test_bare_repositories_submodules_and_inner_settings_are_protected_and_usable(box, checkout):
     add_module = "git -c protocol.file.allow=always submodule -q add ./ lib/m"
     git(box, checkout, f"git init -q --bare ~/b.git; {add_module}; mkdir lib/.agents")

@@ -17,6 +17,7 @@ _LONGEST_POINTER = 8192
 
 
 class ConfigEntry(msgspec.Struct):
+    scope: str
     file: Path
     key: str
     value: str
@@ -43,18 +44,19 @@ def ask(folder: Path, environment: Mapping[str, str], *arguments: str) -> str:
 
 def read_config(folder: Path, environment: Mapping[str, str]) -> list[ConfigEntry]:
     """Every setting that applies in this folder, weakest first."""
-    words = ask(folder, environment, "config", "--list", "--show-origin", "--null").split("\0")
+    options = ("--list", "--show-scope", "--show-origin", "--null")
+    words = ask(folder, environment, "config", *options).split("\0")
     entries = []
-    for origin, setting in zip(words[::2], words[1::2], strict=False):
+    for scope, origin, setting in zip(words[::3], words[1::3], words[2::3], strict=False):
         key, _, value = setting.partition("\n")
-        entries.append(ConfigEntry(folder / origin.removeprefix("file:"), key, value))
+        entries.append(ConfigEntry(scope, folder / origin.removeprefix("file:"), key, value))
     return entries
 
 
 def global_ignores(config: list[ConfigEntry], environment: Mapping[str, str]) -> str:
-    """What the user never commits anywhere, such as `.env`."""
+    """What the user never commits anywhere, such as `.env`. A checkout may not name the file."""
     stated = [
-        e.value for e in config if e.key == "core.excludesfile" and e.file.parent.name != ".git"
+        e.value for e in config if e.key == "core.excludesfile" and e.scope in ("system", "global")
     ]
     usual = Path(environment.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
     file = Path(os.path.expanduser(stated[-1] if stated else usual))
@@ -68,8 +70,6 @@ def is_bare(folder: Path) -> bool:
 def repository_of(checkout: Path) -> Path | None:
     """The `.git` that holds a checkout's objects: its own, or a linked worktree's main one."""
     marker = checkout / ".git"
-    if is_bare(checkout):
-        return checkout
     if (marker / "HEAD").exists():
         return None if marker.is_symlink() else marker
     try:

@@ -34,13 +34,17 @@ def protected_in(
         raise _too_large(folder)
     for place in checkouts:
         repository = git.repository_of(place)
-        if repository != place:
+        # A run can make any folder look bare, so that only ever adds to what is protected.
+        bare = git.is_bare(place)
+        if repository or place == folder or not bare:
             protected |= {place / name: content for name, content in settings.items()}
         if repository != place / ".git" and os.path.lexists(place / ".git"):
             protected[place / ".git"] = None
         if repository:
             protected |= _in_repository(repository)
-        if repository or place == folder:
+        if bare:
+            protected |= _in_repository(place)
+        if repository or bare or place == folder:
             protected |= _named_by_config(place, git.read_config(place, environment))
     return protected
 
@@ -50,15 +54,15 @@ def repositories_among(protected: Protected) -> list[Path]:
 
 
 def _folders_under(top: Path) -> Iterator[tuple[str, set[str]]]:
-    level, searched = _subfolders(str(top)) if not git.is_bare(top) else [], 0
+    level, searched = _subfolders(str(top)), 0
     for _ in range(CHECKOUT_DEPTH):
         if (searched := searched + len(level)) > MOST_FOLDERS_SEARCHED:
             raise _too_large(top)
         deeper: list[str] = []
         for folder in level:
             with suppress(OSError):
-                yield folder, (names := set(os.listdir(folder)))
-                deeper += [] if names >= git.REPOSITORY_NAMES else _subfolders(folder)
+                yield folder, set(os.listdir(folder))
+                deeper += _subfolders(folder)
         level = deeper
 
 

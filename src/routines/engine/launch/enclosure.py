@@ -90,7 +90,7 @@ def _watch_repositories(policy: Policy, guards: Guards) -> Guards:
         guards.writable = [str(folder.resolve()) for folder in policy.writable]
         guards.repositories = list(map(str, protection.repositories_among(policy.protected)))
     for checkout in {Path(path).parent for path, text in guards.placeholders.items() if text}:
-        if (repository := git.repository_of(checkout)) and repository != checkout:
+        if repository := git.repository_of(checkout):
             guards.excludes[str(checkout)] = str(repository / "info" / "exclude")
     return guards
 
